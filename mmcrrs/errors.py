@@ -1,0 +1,56 @@
+"""The error raised for bad input, and how the tools show it."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar('T')
+
+
+class InputError(ValueError):
+    """A file, a config or an argument is wrong. The message names it and the cause."""
+
+
+def require_choice(name: str, value: T, allowed: tuple[T, ...]) -> T:
+    """Return `value` if it is one of `allowed`."""
+    if value not in allowed:
+        raise InputError(f'{name} must be one of {", ".join(map(repr, allowed))}, got {value!r}')
+    return value
+
+
+def require_positive(name: str, value: float) -> None:
+    """Refuse anything but a number above zero."""
+    if not isinstance(value, int | float) or not value > 0:
+        raise InputError(f'{name} must be a number greater than 0, got {value!r}')
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Turn a failure to interpret some input into an `InputError` that starts with `source`."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f'{source}: the key {error} is missing') from error
+    except OSError as error:
+        raise InputError(f'{source}: {error.strerror or error}') from error
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        raise InputError(f'{source}: {error}') from error
+
+
+def report_errors(main: Callable[[], int | None]) -> None:
+    """Run a tool's `main` and exit with its status. Bad input gives a message and no traceback."""
+    try:
+        status = main()
+    except (InputError, FloatingPointError, OSError) as error:
+        sys.exit(f'error: {error}')
+    except KeyboardInterrupt:
+        sys.exit(130)
+    sys.exit(status)
