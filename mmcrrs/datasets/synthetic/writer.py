@@ -1,0 +1,149 @@
+"""Write a set of scenes to a folder, without ever touching data that is not the generator's."""
+
+import json
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+from rich.progress import track
+
+from mmcrrs.datasets.synthetic.camera import HEADINGS, LENS
+from mmcrrs.datasets.synthetic.labels import annotation_record, calibration_record
+from mmcrrs.datasets.synthetic.painting import paint_scene
+from mmcrrs.datasets.synthetic.scene import EASY, HARD, compose_scene
+from mmcrrs.errors import InputError, naming
+
+MARKER = 'synthetic.json'
+MAX_IMAGES = 99_999
+MIN_WIDTH, MAX_WIDTH = 64, 4096
+MAX_WORKERS = 256
+_DESCRIPTION = 'Synthetic street scenes rendered by mmcrrs. They are not WoodScape data.'
+# Raise this when the scenes change, so that sets from an older generator are rendered again.
+_VERSION = 1
+_FILES = ('rgb_images/{}.png', 'instance_annotations/{}.json', 'calibration_data/{}.json')
+
+
+def write_dataset(
+    out: str | Path,
+    images: int = 1200,
+    width: int = 1280,
+    seed: int = 0,
+    workers: int | None = None,
+    hard: bool = False,
+) -> bool:
+    """Render `images` scenes into `out`. Return False if it already holds just that set.
+
+    `out` must be new, empty, or an earlier set, whose scenes are then replaced. The files are the
+    same for any number of `workers` (by default one a core, up to 8). `hard` gives more objects
+    that are smaller, more hidden and paler.
+    """
+    workers = min(os.cpu_count() or 1, 8) if workers is None else workers
+    _require_range('images', images, 1, MAX_IMAGES)
+    _require_range('width', width, MIN_WIDTH, MAX_WIDTH)
+    _require_range('seed', seed, 0, 2**63 - 1)
+    _require_range('workers', workers, 1, MAX_WORKERS)
+    out = Path(out)
+    marker = {
+        'description': _DESCRIPTION,
+        'version': _VERSION,
+        'images': images,
+        'width': width,
+        'seed': seed,
+        'hard': hard,
+    }
+    earlier = _read_marker(out)
+    if earlier == {**marker, 'finished': True} and all(p.is_file() for p in _paths(out, images)):
+        return False
+    _clear(out, earlier, images)
+    _write_marker(out, {**marker, 'finished': False})
+    for name in _FILES:
+        (out / name).parent.mkdir(exist_ok=True)
+    scenes = _run(partial(_write_scene, out, width, seed, hard), images, min(workers, images))
+    # The first result comes before the progress bar starts its thread: forking after is unsafe.
+    next(scenes)
+    for _ in track(scenes, 'Rendering synthetic scenes', total=images, completed=1):
+        pass
+    _write_marker(out, {**marker, 'finished': True})
+    return True
+
+
+def _require_range(name: str, value: int, low: int, high: int) -> None:
+    if not isinstance(value, int) or not low <= value <= high:
+        raise InputError(f'{name} must be a whole number from {low} to {high}, got {value!r}')
+
+
+def _stem(index: int) -> str:
+    return f'{index + 1:05d}_{list(HEADINGS)[index % len(HEADINGS)]}'
+
+
+def _paths(out: Path, stop: int, start: int = 0) -> Iterator[Path]:
+    """The files of the scenes from `start` up to `stop`."""
+    return (out / name.format(_stem(index)) for index in range(start, stop) for name in _FILES)
+
+
+def _read_marker(out: Path) -> dict[str, Any] | None:
+    """The settings of the set in `out`, or None if it is new or empty."""
+    with naming(out):
+        if not out.exists() or not any(out.iterdir()):
+            return None
+        if not (out / MARKER).is_file():
+            raise InputError(f'the folder is not empty and has no {MARKER}; choose a new one')
+    with naming(out / MARKER):
+        marker = json.loads((out / MARKER).read_text(encoding='utf-8-sig'))
+        if not isinstance(marker, dict) or marker.get('description') != _DESCRIPTION:
+            raise InputError('this generator did not write the file; choose a new folder')
+        _require_range('images', marker['images'], 1, MAX_IMAGES)
+    return marker
+
+
+def _write_marker(out: Path, marker: dict[str, Any]) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    _write_json(out / MARKER, marker)
+
+
+def _clear(out: Path, earlier: dict[str, Any] | None, images: int) -> None:
+    """Delete the files that the earlier marker accounts for, and no others."""
+    if earlier is None:
+        return
+    for path in _paths(out, images, start=earlier['images']):
+        if path.exists():
+            raise InputError(f'{path}: this generator did not write the file; choose a new folder')
+    for path in _paths(out, earlier['images']):
+        path.unlink(missing_ok=True)
+
+
+def _run(job: Callable[[int], None], count: int, workers: int) -> Iterator[None]:
+    """Call `job` with each number below `count`, yielding as they finish."""
+    if workers == 1:
+        yield from map(job, range(count))
+        return
+    # A forked worker need not import the package again. Only Linux forks safely.
+    context = multiprocessing.get_context('fork' if sys.platform == 'linux' else 'spawn')
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(0)  # OpenCV's thread pool does not survive a fork.
+    pool = ProcessPoolExecutor(workers, context)
+    try:
+        yield from pool.map(job, range(count), chunksize=4)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(threads)
+
+
+def _write_scene(out: Path, width: int, seed: int, hard: bool, index: int) -> None:
+    height = round(width * LENS.height / LENS.width)
+    scene = compose_scene(seed, index, HARD if hard else EASY)
+    image, annotation, calibration = _paths(out, index + 1, start=index)
+    # `cv2.imwrite` would hide a full disk behind its return value.
+    image.write_bytes(cv2.imencode('.png', paint_scene(scene, width, height))[1].tobytes())
+    _write_json(annotation, {annotation.name: annotation_record(scene, width, height)})
+    _write_json(calibration, calibration_record(scene.camera, width, height))
+
+
+def _write_json(path: Path, value: dict[str, Any]) -> None:
+    path.write_text(json.dumps(value) + '\n', encoding='utf-8')
