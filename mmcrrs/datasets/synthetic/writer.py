@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -66,8 +67,8 @@ def write_dataset(
         (out / name).parent.mkdir(exist_ok=True)
     scenes = _run(partial(_write_scene, out, width, seed, hard), images, min(workers, images))
     # The first result comes before the progress bar starts its thread: forking after is unsafe.
-    next(scenes)
-    for _ in track(scenes, 'Rendering synthetic scenes', total=images, completed=1):
+    first = next(scenes)
+    for _ in track(chain([first], scenes), 'Rendering synthetic scenes', total=images):
         pass
     _write_marker(out, {**marker, 'finished': True})
     return True
