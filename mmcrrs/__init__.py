@@ -1,0 +1,6 @@
+"""Polygon detection for MMDetection. Importing this registers every part in its registries."""
+
+from . import compat, datasets, engine, evaluation, models, visualization
+from .version import __version__
+
+__all__ = ['__version__', 'compat', 'datasets', 'engine', 'evaluation', 'models', 'visualization']

@@ -1,0 +1,16 @@
+"""Datasets and transforms."""
+
+from .base import PolygonDataset
+from .coco import CocoPolygonDataset
+from .transforms import CenteredAffine, LoadOutlines, PackPolygonInputs, SampleEqualAngleRays
+from .woodscape import WoodScapeDataset
+
+__all__ = [
+    'CenteredAffine',
+    'CocoPolygonDataset',
+    'LoadOutlines',
+    'PackPolygonInputs',
+    'PolygonDataset',
+    'SampleEqualAngleRays',
+    'WoodScapeDataset',
+]

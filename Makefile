@@ -1,0 +1,36 @@
+# Every target sets up .venv first if it is missing.
+PYTHON ?= python3
+BIN := .venv/bin
+# mim warns about its own use of pkg_resources.
+MIM := PYTHONWARNINGS='ignore:pkg_resources is deprecated' $(BIN)/mim
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+# mim looks for a package in site-packages only, so an editable install is also linked there.
+.venv/installed: requirements.txt setup.cfg
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --no-compile -r requirements.txt
+	$(BIN)/python -m pip install --no-deps --no-build-isolation -e .
+	ln -sfn "$(CURDIR)/mmcrrs" "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/mmcrrs"
+	touch $@
+
+.venv/installed-dev: requirements-dev.txt .venv/installed
+	$(BIN)/python -m pip install --no-compile -r requirements.txt -r requirements-dev.txt
+	touch $@
+
+demo: .venv/installed
+	$(MIM) run mmcrrs make_demo_data data/demo --images 1200 --width 320
+	$(MIM) train mmcrrs configs/demo.py --work-dir work_dirs/demo
+	$(MIM) test mmcrrs configs/demo.py --checkpoint work_dirs/demo \
+		--work-dir work_dirs/demo --show-dir work_dirs/demo/pictures
+	@echo 'Pictures of the held-out synthetic scenes are in work_dirs/demo/pictures.'
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest -n 2
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

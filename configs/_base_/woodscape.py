@@ -1,0 +1,69 @@
+# WoodScape at 640 px with the paper's augmentations. To change the folder or the input size, set
+# `data_root` or `img_scale` at the top level of a child config.
+_resize = dict(type='Resize', scale=(640, 640), keep_ratio=True)
+_pad = dict(type='Pad', size=(640, 640), pad_val=dict(img=(114, 114, 114)))
+_dataset = dict(type='WoodScapeDataset', data_root='data/woodscape', val_ratio=0.05)
+
+train_dataloader = dict(
+    batch_size=16,
+    num_workers=4,
+    persistent_workers=True,
+    sampler=dict(type='DefaultSampler', shuffle=True),
+    dataset=dict(
+        _dataset,
+        split='train',
+        pipeline=[
+            dict(type='LoadImageFromFile'),
+            dict(type='LoadOutlines'),
+            _resize,
+            dict(type='YOLOXHSVRandomAug'),
+            dict(
+                type='CenteredAffine',
+                max_rotate_degree=10,
+                max_translate_ratio=0.1,
+                max_aspect_ratio=1.25,
+                scaling_ratio_range=(1, 1),
+                max_shear_degree=0,
+            ),
+            dict(type='RandomFlip', prob=0.5),
+            _pad,
+            dict(type='FilterAnnotations', min_gt_bbox_wh=(1, 1), keep_empty=False),
+            dict(type='SampleEqualAngleRays'),
+            dict(type='PackPolygonInputs'),
+        ],
+    ),
+)
+val_dataloader = dict(
+    batch_size=8,
+    num_workers=2,
+    sampler=dict(type='DefaultSampler', shuffle=False),
+    dataset=dict(
+        _dataset,
+        split='val',
+        test_mode=True,
+        pipeline=[
+            dict(type='LoadImageFromFile'),
+            _resize,
+            _pad,
+            dict(
+                type='PackDetInputs',
+                # `instances` carries the outlines to the metric, in their original coordinates.
+                meta_keys=(
+                    'img_id',
+                    'img_path',
+                    'ori_shape',
+                    'img_shape',
+                    'scale_factor',
+                    'instances',
+                    'camera',
+                    'lens',
+                ),
+            ),
+        ],
+    ),
+)
+test_dataloader = val_dataloader
+
+val_evaluator = dict(type='PolygonMetric')
+test_evaluator = val_evaluator
+del _resize, _pad, _dataset

@@ -1,0 +1,142 @@
+"""What `tools/train.py` and `tools/test.py` do."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import RUNNERS
+from mmengine import Config, DictAction
+from mmengine.dist import is_main_process
+from mmengine.runner import Runner
+
+from ..compat.checkpoint_saving import latest_checkpoint
+from ..engine.switches import apply_switches, set_data_root, set_max_epochs
+from ..errors import InputError, naming
+from ..files import write_text
+
+CONFIG_DIR = Path(__file__).resolve().parents[1] / '.mim' / 'configs'
+
+
+def find_config(name: str | Path) -> Path:
+    """A config by its path or, as mim finds them, by the file name of one that ships here."""
+    if Path(name).is_file():
+        return Path(name)
+    shipped = [path for path in CONFIG_DIR.resolve().rglob('*.py') if path.name == Path(name).name]
+    if len(shipped) != 1:
+        raise InputError(f'{name}: no such config file')
+    return shipped[0]
+
+
+def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
+    """`--cfg-options`, with values read as MMEngine reads them."""
+    options = {}
+    for pair in pairs:
+        key, equals, value = pair.partition('=')
+        if not equals:
+            raise InputError(f'--cfg-options takes KEY=VALUE, got {pair!r}')
+        options[key] = DictAction._parse_iterable(value)
+    return options
+
+
+def load_config(
+    path: str | Path,
+    options: Mapping[str, Any] | None = None,
+    *,
+    work_dir: str | Path | None = None,
+    data_root: str | Path | None = None,
+    max_epochs: int | None = None,
+) -> Config:
+    """Read a config, and apply its switches, then dotted `options`, then the other arguments."""
+    path = find_config(path)
+    try:
+        with naming(path):
+            cfg = Config.fromfile(str(path), lazy_import=False)
+    except (SyntaxError, NameError) as error:
+        raise InputError(f'{path}: {error}') from error
+    apply_switches(cfg)
+    with naming('--cfg-options'):
+        cfg.merge_from_dict(dict(options or {}))
+    apply_switches(cfg)
+    if data_root is not None:
+        set_data_root(cfg, str(data_root))
+    if max_epochs is not None:
+        set_max_epochs(cfg, max_epochs)
+    cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path('work_dirs', path.stem))
+    return cfg
+
+
+def build_runner(cfg: Config) -> Runner:
+    """The config's runner, which is `PolygonRunner` unless it names another."""
+    cfg.setdefault('runner_type', 'PolygonRunner')
+    return RUNNERS.build(cfg)
+
+
+def _save_metrics(metrics: Mapping[str, Any], path: Path) -> None:
+    if is_main_process():
+        plain = {
+            k: None if isinstance(v, float) and math.isnan(v) else v for k, v in metrics.items()
+        }
+        write_text(path, json.dumps(plain, indent=1, ensure_ascii=False, default=float) + '\n')
+
+
+def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> dict[str, float]:
+    """Train, and return the last validation's metrics, which also go to `metrics.json`.
+
+    Args:
+        cfg: from `load_config`.
+        resume: a checkpoint to resume, or True for the work directory's latest if it has one.
+        amp: use mixed precision.
+    """
+    if amp:
+        cfg.optim_wrapper.type = 'AutoAmpOptimWrapper'
+    if resume is True or (not resume and cfg.get('resume') and not cfg.get('load_from')):
+        # With nothing saved yet, the run starts afresh and keeps its `load_from`.
+        resume, cfg.resume = os.fspath(latest_checkpoint(cfg.work_dir) or ''), False
+    if resume:
+        cfg.resume, cfg.load_from = True, resume
+    runner = build_runner(cfg)
+    runner.train()
+    if runner.val_loop is None:
+        return {}
+    scalars = runner.message_hub.log_scalars
+    metrics = {
+        key.removeprefix('val/'): float(history.current())
+        for key, history in scalars.items()
+        if key.startswith('val/') and key not in ('val/time', 'val/data_time')
+    } or runner.val_loop.run()  # A run resumed from its final save has not been validated yet.
+    _save_metrics(metrics, Path(cfg.work_dir, 'metrics.json'))
+    return metrics
+
+
+def run_test(
+    cfg: Config, checkpoint: str | Path, show_dir: str | Path | None = None, out: str | None = None
+) -> dict[str, float]:
+    """Score a checkpoint, and return the metrics, which also go to `test_metrics.json`.
+
+    Args:
+        cfg: from `load_config`.
+        checkpoint: a file, a URL, or a work directory for its latest save.
+        show_dir: write a picture of each image's predictions here.
+        out: pickle the predictions to this `.pkl` file, as MMDetection's `test.py` does.
+    """
+    if Path(checkpoint).is_dir():
+        if (latest := latest_checkpoint(checkpoint)) is None:
+            raise InputError(f'{checkpoint}: no checkpoint in this folder')
+        checkpoint = latest
+    cfg.resume, cfg.load_from = False, str(checkpoint)
+    if show_dir is not None:
+        hook = dict(type='DetVisualizationHook', draw=True, test_out_dir=os.path.abspath(show_dir))
+        cfg.merge_from_dict({'default_hooks.visualization': hook})
+    if out is not None:
+        if not out.endswith(('.pkl', '.pickle')):
+            raise InputError(f'--out must end in .pkl, got {out}')
+        evaluators = (
+            cfg.test_evaluator if isinstance(cfg.test_evaluator, list) else [cfg.test_evaluator]
+        )
+        cfg.test_evaluator = [*evaluators, dict(type='DumpDetResults', out_file_path=out)]
+    metrics = build_runner(cfg).test()
+    _save_metrics(metrics, Path(cfg.work_dir, 'test_metrics.json'))
+    return metrics

@@ -1,0 +1,91 @@
+"""One restricted checkpoint loader, which also replaces MMEngine's for files and URLs.
+
+MMEngine's loader fails on MMEngine's own checkpoints from torch 2.6 on, and before that it runs
+whatever code a checkpoint holds.
+"""
+
+import hashlib
+import io
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.runner import CheckpointLoader
+
+from ..errors import InputError, naming
+from . import restricted_pickle
+
+HUB_PREFIX = 'hf://'
+URL_PREFIXES = ('http://', 'https://')
+
+
+def _unpickle(data: io.BytesIO, map_location: Any) -> Any:
+    # torch hands a TorchScript archive to `torch.jit.load`, past any unpickler.
+    if zipfile.is_zipfile(data) and any(
+        name.lower().endswith('constants.pkl') for name in zipfile.ZipFile(data).namelist()
+    ):
+        raise InputError('it is a TorchScript program, not a checkpoint')
+    data.seek(0)
+    try:
+        # Given a buffer and not a path, torch also skips its tar format, which extracts files.
+        return torch.load(data, map_location, pickle_module=restricted_pickle)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError) as error:
+        raise InputError(f'cannot be loaded as a checkpoint: {error}') from error
+
+
+def load_from_file(filename: str | Path, map_location: Any = 'cpu') -> dict[str, Any]:
+    """A `.pth` or `.safetensors` file, as tensors and plain data."""
+    path = Path(filename).expanduser()
+    with naming(path):
+        if path.suffix.lower() == '.safetensors':
+            from safetensors.torch import load_file
+
+            return load_file(path)
+        checkpoint = _unpickle(io.BytesIO(path.read_bytes()), map_location or 'cpu')
+        if not isinstance(checkpoint, dict):
+            raise InputError(f'expected a checkpoint, got a {type(checkpoint).__name__}')
+        checkpoint.get('meta', {}).pop('config', None)  # `Runner.resume` would execute this text.
+        checkpoint.get('message_hub', {}).get('log_scalars', {}).clear()
+    return checkpoint
+
+
+def load_from_url(filename: str, map_location: Any = 'cpu', **_: Any) -> dict[str, Any]:
+    """A checkpoint from a URL, downloaded once into torch's cache."""
+    digest = hashlib.sha256(filename.encode()).hexdigest()[:12]
+    path = Path(torch.hub.get_dir(), 'checkpoints', f'{digest}-{filename.rsplit("/", 1)[-1]}')
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with naming(filename):
+            torch.hub.download_url_to_file(filename, str(path))
+    return load_from_file(path, map_location)
+
+
+def load_from_hub(filename: str, map_location: Any = 'cpu') -> dict[str, Any]:
+    """The `model.safetensors` of a Hugging Face repository, named as `hf://owner/name`."""
+    from huggingface_hub import hf_hub_download
+
+    with naming(filename):
+        path = hf_hub_download(filename.removeprefix(HUB_PREFIX), 'model.safetensors')
+    return load_from_file(path, map_location)
+
+
+def load_checkpoint(source: str | Path, map_location: Any = 'cpu') -> dict[str, Any]:
+    """A checkpoint from a file, a URL or `hf://owner/name`. It cannot run code."""
+    if str(source).startswith(URL_PREFIXES):
+        return load_from_url(str(source), map_location)
+    if str(source).startswith(HUB_PREFIX):
+        return load_from_hub(str(source), map_location)
+    return load_from_file(source, map_location)
+
+
+def register_loaders() -> None:
+    """Route `load_from`, `Pretrained` and `init_detector` through the loaders above."""
+    from mmengine.runner import checkpoint
+
+    CheckpointLoader.register_scheme('', load_from_file, force=True)
+    CheckpointLoader.register_scheme(URL_PREFIXES, load_from_url, force=True)
+    CheckpointLoader.register_scheme(HUB_PREFIX, load_from_hub, force=True)
+    # The `open-mmlab://` and `torchvision://` schemes call this function by name.
+    checkpoint.load_from_http = load_from_url

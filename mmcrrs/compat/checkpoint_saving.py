@@ -1,0 +1,112 @@
+"""Checkpoints that load with `weights_only=True` and survive a kill at any moment."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.registry import HOOKS
+from mmengine.hooks import CheckpointHook
+from mmengine.runner import Runner
+
+
+def to_plain(value: Any) -> Any:
+    """`value` with only tensors and built-in types in it."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if value is None or isinstance(value, bool | int | float | str | torch.Tensor):
+        return value
+    if isinstance(value, OrderedDict) and hasattr(value, '_metadata'):
+        return value  # A module's state, whose attribute holds the layers' versions.
+    if isinstance(value, Mapping):
+        return {to_plain(key): to_plain(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(to_plain(item) for item in value)
+    if isinstance(value, list | set):
+        return [to_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f'a checkpoint can hold tensors and plain data, got a {type(value).__name__}')
+
+
+def make_portable(checkpoint: dict[str, Any]) -> None:
+    """Drop the log histories, which are pickled objects, and convert NumPy values."""
+    hub = checkpoint['message_hub']
+    hub['log_scalars'] = {}
+    hub['resumed_keys'] = {k: v for k, v in hub['resumed_keys'].items() if k in hub['runtime_info']}
+    checkpoint.update(to_plain(checkpoint))
+
+
+def latest_checkpoint(work_dir: str | Path) -> Path | None:
+    """The last complete save in a work directory, even if that has moved since."""
+    pointer = Path(work_dir, 'last_checkpoint')
+    if pointer.exists() and (recorded := pointer.read_text().strip()):
+        moved = Path(work_dir, Path(recorded).name)
+        return moved if moved.exists() else Path(recorded)
+    # The run was killed between a save and the end of its note in `last_checkpoint`.
+    saves = [*Path(work_dir).glob('epoch_*.pth'), *Path(work_dir).glob('iter_*.pth')]
+    return max(saves, key=os.path.getmtime, default=None)
+
+
+class _HeldRemovals:
+    """A file backend that notes what it is asked to remove."""
+
+    def __init__(self, backend: Any) -> None:
+        self.backend = backend
+        self.paths: list[str] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.backend, name)
+
+    def remove(self, path: str) -> None:
+        self.paths.append(path)
+
+    def rmtree(self, path: str) -> None:
+        """Checkpoints here are files, so a folder is never one of them."""
+
+
+@HOOKS.register_module()
+class SafeCheckpointHook(CheckpointHook):
+    """`CheckpointHook` that deletes an old file only once the new one is complete.
+
+    It also deletes only inside its own folder. The stock hook deletes whichever path a resumed
+    checkpoint names as the best, which in a copied work directory is the original's file.
+    """
+
+    best_ckpt_path: str | None
+    file_backend: Any
+
+    def before_train(self, runner: Runner) -> None:
+        super().before_train(runner)
+        if getattr(self, 'best_ckpt_path', None):
+            self.best_ckpt_path = self._own(self.best_ckpt_path)
+        for key, path in getattr(self, 'best_ckpt_path_dict', {}).items():
+            self.best_ckpt_path_dict[key] = path and self._own(path)
+
+    def _own(self, path: Any) -> str:
+        return os.path.join(self.out_dir, os.path.basename(path))
+
+    @contextmanager
+    def _removing_last(self) -> Iterator[None]:
+        held = self.file_backend = _HeldRemovals(self.file_backend)
+        try:
+            yield
+        finally:
+            self.file_backend = held.backend
+        # After a resume, a save can reuse the very name that was marked for removal.
+        in_use = {self.last_ckpt, getattr(self, 'best_ckpt_path', None)}
+        in_use.update(getattr(self, 'best_ckpt_path_dict', {}).values())
+        for path in set(map(self._own, held.paths)) - in_use:
+            Path(path).unlink(missing_ok=True)
+
+    def _save_checkpoint(self, runner: Runner) -> None:
+        with self._removing_last():
+            super()._save_checkpoint(runner)
+
+    def _save_best_checkpoint(self, runner: Runner, metrics: dict[str, float]) -> None:
+        with self._removing_last():
+            super()._save_best_checkpoint(runner, metrics)

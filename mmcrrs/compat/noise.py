@@ -1,0 +1,18 @@
+"""Warnings that MMEngine and MMDetection cause and that a user can do nothing about."""
+
+import warnings
+
+KNOWN_WARNINGS = (
+    r'`torch\.jit\.(script|interface)` is deprecated',
+    r'`TorchScript` support for functional optimizers is deprecated',
+    r'`torch\.cuda\.amp\.(autocast|GradScaler)\(args\.\.\.\)` is deprecated',
+    r'torch\.meshgrid: in an upcoming release',
+    r'pkg_resources is deprecated as an API',
+    r'``MultiScaleDeformableAttention`` has been moved',
+)
+
+
+def silence_known_warnings() -> None:
+    """Filter exactly those warnings, by message."""
+    for message in KNOWN_WARNINGS:
+        warnings.filterwarnings('ignore', message)

@@ -1,0 +1,97 @@
+"""MMEngine's runner, mended for CPUs, for today's torch and for runs that get killed."""
+
+import datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.device import get_device
+from mmengine.dist import is_distributed, master_only
+from mmengine.model import MMDistributedDataParallel
+from mmengine.runner import Runner
+from torch import nn
+
+from ..files import atomic_path
+from .checkpoint_saving import make_portable
+
+# The settings of MMEngine's schedulers that count steps, `milestones` aside.
+STEP_KEYS = ('begin', 'end', 'T_max', 'step_size', 'total_steps')
+
+
+def _bounds(scheduler: dict[str, Any]) -> list[Any]:
+    return [*(scheduler.get(key) for key in STEP_KEYS), *scheduler.get('milestones', ())]
+
+
+def whole_steps(scheduler: dict[str, Any], epoch_length: int) -> dict[str, Any]:
+    """A scheduler's config with its bounds rounded to the steps that it counts.
+
+    Given fractions, the stock schedulers truncate some bounds and not others, and the quadratic
+    warm-up overshoots the learning rate.
+    """
+    scheduler = dict(scheduler)
+    unit = 1
+    if not any(isinstance(value, float) for value in _bounds(scheduler)):
+        return scheduler
+    if scheduler.pop('convert_to_iter_based', False):
+        scheduler['by_epoch'], unit = False, epoch_length
+    for key in STEP_KEYS:
+        if scheduler.get(key) is not None:
+            scheduler[key] = round(scheduler[key] * unit)
+    if 'milestones' in scheduler:
+        scheduler['milestones'] = [round(step * unit) for step in scheduler['milestones']]
+    return scheduler
+
+
+class CompatRunner(Runner):
+    """Each method here replaces one stock behaviour, and says why."""
+
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        """Start gloo on a CPU: the stock start-up calls `torch.cuda.set_device`."""
+        if self.distributed and not is_distributed() and get_device() == 'cpu':
+            seconds = env_cfg.get('dist_cfg', {}).get('timeout', 1800)
+            torch.distributed.init_process_group(
+                'gloo', timeout=datetime.timedelta(seconds=seconds)
+            )
+        super().setup_env(env_cfg)
+
+    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
+        """On a CPU, use the layout that its convolutions run fastest in, and no `device_ids`."""
+        if get_device() != 'cpu':
+            return super().wrap_model(model_wrapper_cfg, model)
+        nn.Module.to(model, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if not self.distributed:
+            return super().wrap_model(model_wrapper_cfg, model)
+        unused = self.cfg.get('find_unused_parameters', False)
+        return MMDistributedDataParallel(
+            module=model, broadcast_buffers=False, find_unused_parameters=unused
+        )
+
+    def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
+        """Let a child config remove any default hook with `None`, and not only MMEngine's six."""
+        stock = ('runtime_info', 'timer', 'sampler_seed', 'logger', 'param_scheduler', 'checkpoint')
+        super().register_default_hooks(
+            {name: hook for name, hook in (hooks or {}).items() if hook or name in stock}
+        )
+
+    def _build_param_scheduler(self, scheduler: Any, optim_wrapper: Any) -> list[Any]:
+        """Leave out a stage that a short run has shrunk to nothing: the stock runner raises."""
+        stages = []
+        for stage in scheduler if isinstance(scheduler, list | tuple) else [scheduler]:
+            if isinstance(stage, dict):
+                stage = whole_steps(stage, len(self.train_dataloader))
+                if stage.get('end') == stage.get('begin', 0):
+                    continue
+            stages.append(stage)
+        return super()._build_param_scheduler(stages, optim_wrapper)
+
+    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        """Once every hook has added to a checkpoint, reduce it to tensors and plain data."""
+        super().call_hook(fn_name, **kwargs)
+        if fn_name == 'before_save_checkpoint':
+            make_portable(kwargs['checkpoint'])
+
+    @master_only
+    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        """Write under another name first: the stock write can leave half a file."""
+        with atomic_path(Path(out_dir, filename)) as partial:
+            super().save_checkpoint(str(partial.parent), partial.name, *args, **kwargs)

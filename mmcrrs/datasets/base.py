@@ -1,0 +1,107 @@
+"""What the polygon datasets share: reading every record up front, and reporting on it."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from mmdet.datasets import BaseDetDataset
+from mmengine.dist import all_gather_object, get_dist_info
+from mmengine.logging import print_log
+
+from ..errors import InputError
+from ..geometry.calibration import read_lens
+from .records import Findings
+
+T = TypeVar('T')
+Record = dict[str, Any]
+
+MAX_ERRORS_SHOWN = 10
+_SHARED = ContextVar('ranks_share_reading', default=False)
+
+
+@contextmanager
+def ranks_share_reading() -> Iterator[None]:
+    """Inside this, each rank reads its share of a dataset. Every rank must build the same ones."""
+    token = _SHARED.set(True)
+    try:
+        yield
+    finally:
+        _SHARED.reset(token)
+
+
+class PolygonDataset(BaseDetDataset):
+    """A dataset whose instances carry an `outline`.
+
+    Args:
+        calibration: a calibration file for the images that have none of their own.
+        strict: stop on any unusable file. Without it such files are left out and listed in
+            `findings.errors`, which is meant for inspecting data and not for training.
+        **kwargs: as for MMDetection's `BaseDetDataset`.
+
+    Attributes:
+        findings: what was left out, once the data is loaded.
+    """
+
+    def __init__(self, *, calibration: str | None = None, strict: bool = True, **kwargs: Any):
+        self.calibration = calibration
+        self.strict = strict
+        self.findings = Findings()
+        classes = (kwargs.get('metainfo') or {}).get('classes', ())
+        if isinstance(classes, str):
+            raise InputError(f'classes must be a list of names: write [{classes!r}]')
+        if len(set(classes)) != len(classes):
+            raise InputError(f'classes must not repeat a name, got {list(classes)}')
+        super().__init__(**kwargs)
+
+    def read_all(self, items: Sequence[T], read: Callable[[T, Findings], Record]) -> list[Record]:
+        """One record for each item, with every problem found before the first iteration."""
+        rank, ranks = get_dist_info() if _SHARED.get() else (0, 1)
+        records, findings = [], Findings()
+        for item in items[len(items) * rank // ranks : len(items) * (rank + 1) // ranks]:
+            try:
+                records.append(read(item, findings))
+            except InputError as error:
+                findings.errors.append(str(error))
+        shares = all_gather_object((records, findings)) if ranks > 1 else [(records, findings)]
+        records = [record for share, _ in shares for record in share]
+        for _, found in shares:
+            self.findings.extend(found)
+        self._report()
+        if self.calibration:
+            lens = read_lens(self.calibration)
+            for record in records:
+                record.setdefault('lens', lens.resized(record['width'], record['height']))
+        return records
+
+    def _report(self) -> None:
+        errors, dropped = self.findings.errors, self.findings.dropped
+        if errors and self.strict:
+            more = len(errors) - MAX_ERRORS_SHOWN
+            lines = errors[:MAX_ERRORS_SHOWN] + [f'... and {more} more'] * (more > 0)
+            raise InputError('\n'.join(lines))
+        for heading, lines in (('unusable file(s)', errors), ('degenerate shape(s)', dropped)):
+            if lines:
+                text = '\n  '.join([f'Dropped {len(lines)} {heading}:', *lines])
+                print_log(text, 'current', logging.WARNING)
+        for note, count in sorted(self.findings.notes.items()):
+            print_log(f'{count} x {note}', 'current')
+
+    def filter_data(self) -> list[Record]:
+        """Apply `filter_cfg` (`filter_empty_gt`, `min_size`) to training data, as COCO's does."""
+        rules = {} if self.test_mode else self.filter_cfg or {}
+        kept = [
+            record
+            for record in self.data_list
+            if min(record['width'], record['height']) >= rules.get('min_size', 0)
+            and not (
+                rules.get('filter_empty_gt') and all(i['ignore_flag'] for i in record['instances'])
+            )
+        ]
+        if len(kept) < len(self.data_list):
+            print_log(f'filter_cfg leaves out {len(self.data_list) - len(kept)} images', 'current')
+        if not kept:
+            reasons = self.findings.errors[:MAX_ERRORS_SHOWN]
+            raise InputError('\n'.join([f'{self.ann_file or self.data_root}: no images', *reasons]))
+        return kept

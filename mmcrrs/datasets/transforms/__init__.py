@@ -1,0 +1,6 @@
+"""The pipeline steps that polygons need. Everything between them is MMDetection's own."""
+
+from .affine import CenteredAffine
+from .outlines import LoadOutlines, PackPolygonInputs, SampleEqualAngleRays
+
+__all__ = ['CenteredAffine', 'LoadOutlines', 'PackPolygonInputs', 'SampleEqualAngleRays']

@@ -1,0 +1,96 @@
+"""Outlines enter the pipeline, become stars, and leave it as tensors."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+import torch
+from mmcv.transforms import BaseTransform
+from mmdet.datasets.transforms import PackDetInputs
+from mmdet.registry import TRANSFORMS
+
+from ...errors import InputError
+from ...geometry.outlines import MIN_AREA, outline_edges
+from ...geometry.stars import outline_to_star, outlines_to_stars
+from ...structures import Outlines
+from ..records import read_instances
+
+Results = dict[str, Any]
+
+
+def select_outlines(results: Results, keep: np.ndarray) -> None:
+    """Keep some of a sample's objects."""
+    for key in ('gt_bboxes', 'gt_bboxes_labels', 'gt_ignore_flags'):
+        results[key] = results[key][keep]
+
+
+def loaded_outlines(results: Results, transform: BaseTransform) -> Outlines:
+    """A sample's outlines, for a transform that needs them."""
+    if not isinstance(results.get('gt_bboxes'), Outlines):
+        raise InputError(f'{type(transform).__name__} needs LoadOutlines earlier in the pipeline')
+    return results['gt_bboxes']
+
+
+@TRANSFORMS.register_module()
+class LoadOutlines(BaseTransform):
+    """Takes the place of `LoadAnnotations`, and puts `Outlines` in `gt_bboxes`."""
+
+    def transform(self, results: Results) -> Results:
+        if 'homography_matrix' in results:
+            raise InputError('LoadOutlines must come before any transform that moves the image')
+        outlines, labels, ignored = read_instances(results['instances'])
+        del results['instances']  # Stale from here on, and the mixing transforms copy every key.
+        results.update(
+            gt_bboxes=Outlines(outlines), gt_bboxes_labels=labels, gt_ignore_flags=ignored
+        )
+        return results
+
+
+@TRANSFORMS.register_module()
+class SampleEqualAngleRays(BaseTransform):
+    """Cast rays from the centroid of each outline's visible part.
+
+    This comes after all augmentation, because a star cannot be stretched, turned or cropped
+    exactly. An outline that has left the frame is dropped.
+
+    Args:
+        num_rays: must equal the head's. Left out of a config, it is taken from the head.
+    """
+
+    def __init__(self, num_rays: int = 24) -> None:
+        self.num_rays = num_rays
+        # Load the kernel now, so that forked loader workers inherit it.
+        outline_to_star(shapely.box(0, 0, 1, 1), num_rays)
+
+    def transform(self, results: Results) -> Results:
+        outlines = loaded_outlines(results, self)
+        outlines.clip_(results['img_shape'])
+        select_outlines(results, shapely.area(outlines.geometries) >= MIN_AREA)
+        outlines = results['gt_bboxes']
+        outlines.stars = outlines_to_stars(outlines.geometries, self.num_rays)
+        return results
+
+
+@TRANSFORMS.register_module()
+class PackPolygonInputs(PackDetInputs):
+    """`PackDetInputs` for training on outlines. The model receives plain tensors:
+
+    - `gt_instances`: `stars` (n, 2 + N), `bboxes` and `labels`;
+    - `ignored_instances`: `bboxes` and `labels`;
+    - `ignore_edges`: the directed edges (E, 4) of all ignore regions.
+    """
+
+    def transform(self, results: Results) -> Results:
+        outlines, ignored = loaded_outlines(results, self), results['gt_ignore_flags'].astype(bool)
+        if outlines.stars is None:
+            raise InputError('PackPolygonInputs needs SampleEqualAngleRays earlier in the pipeline')
+        packed = super().transform(dict(results, gt_bboxes=outlines.bounds.astype(np.float32)))
+        sample = packed['data_samples']
+        sample.gt_instances.stars = torch.from_numpy(outlines.stars[~ignored]).float()
+        edges = (
+            outline_edges(outlines.geometries[ignored])[0] if ignored.any() else np.zeros((0, 4))
+        )
+        sample.ignore_edges = torch.from_numpy(edges).float()
+        # Lets the head notice a batch transform that resized the image and not the stars.
+        sample.set_metainfo({'stars_shape': results['img_shape']})
+        return packed

@@ -1,0 +1,118 @@
+"""The runner that the configs name."""
+
+import copy
+from typing import Any
+
+import torch
+from mmdet.registry import RUNNERS
+from mmengine import Config
+from torch.utils.data import DataLoader
+
+from ..compat.checkpoint_saving import to_plain
+from ..compat.runner import CompatRunner
+from ..datasets.base import ranks_share_reading
+from ..errors import InputError
+from ..version import __version__
+from .hooks import bare_model
+from .switches import apply_switches, nested_dicts
+
+# The layout of `checkpoint['meta']['mmcrrs']`. Every later release must still read this one.
+CHECKPOINT_FORMAT = 1
+
+
+def inference_settings(cfg: Config) -> dict[str, Any]:
+    """What it takes to rebuild and feed the model, as plain data that nothing has to execute."""
+    datasets = nested_dicts(cfg.get('test_dataloader') or cfg.get('val_dataloader'))
+    pipeline = next((node['pipeline'] for node in datasets if 'pipeline' in node), None)
+    return to_plain(
+        dict(format=CHECKPOINT_FORMAT, version=__version__, model=cfg.model, pipeline=pipeline)
+    )
+
+
+@RUNNERS.register_module()
+class PolygonRunner(CompatRunner):
+    """Applies a config's switches, and stops a run whose parts do not fit together."""
+
+    _classes: list[str] | None = None
+    _training = False
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> 'PolygonRunner':
+        cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
+        apply_switches(cfg)
+        return super().from_cfg(cfg)
+
+    def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
+        """Build a loader that casts the head's rays, and whose classes the head has."""
+        head = getattr(bare_model(self), 'bbox_head', None)
+        if isinstance(dataloader, dict):
+            dataloader = copy.deepcopy(dataloader)
+            if not dataloader.get('num_workers'):
+                dataloader['persistent_workers'] = False  # torch refuses it without workers.
+            for step in nested_dicts(dataloader):
+                if step.get('type') == 'SampleEqualAngleRays' and hasattr(head, 'num_rays'):
+                    step.setdefault('num_rays', head.num_rays)  # type: ignore[union-attr]
+        with ranks_share_reading():
+            loader = super().build_dataloader(dataloader, *args, **kwargs)
+        self._check_classes(list(loader.dataset.metainfo['classes']), head)
+        return loader
+
+    def _check_classes(self, classes: list[str], head: Any) -> None:
+        if getattr(head, 'num_classes', len(classes)) != len(classes):
+            raise InputError(
+                f'model.bbox_head.num_classes is {head.num_classes}, but the dataset has '
+                f'{len(classes)} classes: {classes}'
+            )
+        if self._classes not in (None, classes):
+            raise InputError(f'one dataset has the classes {self._classes}, another has {classes}')
+        self._classes = classes
+
+    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        if fn_name == 'before_save_checkpoint':
+            self._check_weights()
+            kwargs['checkpoint']['meta']['mmcrrs'] = inference_settings(self.cfg)
+        super().call_hook(fn_name, **kwargs)
+
+    def _check_weights(self) -> None:
+        for name, tensor in bare_model(self).state_dict().items():
+            if not torch.isfinite(tensor).all():
+                raise FloatingPointError(
+                    f'{name} holds NaN or infinity after iteration {self.iter}, so no checkpoint '
+                    'was written. Training has diverged: lower the learning rate.'
+                )
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Fine-tune from whatever fits, but resume or test only the very same model."""
+        checkpoint = super().load_checkpoint(filename, *args, **kwargs)
+        if self._resume or not self._training:
+            self._check_same_model(filename, checkpoint)
+        if self._resume and self._training:
+            planned = checkpoint.get('message_hub', {}).get('runtime_info', {}).get('max_iters')
+            if 'optimizer' not in checkpoint:
+                raise InputError(f'{filename}: it has no optimiser state: resume from epoch_N.pth')
+            if planned != self.max_iters:
+                raise InputError(
+                    f'{filename}: its schedule has {planned} iterations and this run has '
+                    f'{self.max_iters}. Resume with the same epochs, data and total batch size, or '
+                    'start a new schedule from these weights with --cfg-options load_from=...'
+                )
+        return checkpoint
+
+    def _check_same_model(self, filename: str, checkpoint: dict[str, Any]) -> None:
+        classes = checkpoint.get('meta', {}).get('dataset_meta', {}).get('classes')
+        if classes is not None and self._classes not in (None, list(classes)):
+            raise InputError(
+                f'{filename}: it was trained on {list(classes)}, but the config has {self._classes}'
+            )
+        saved = checkpoint.get('state_dict', checkpoint)
+        shapes = {name.removeprefix('module.'): tensor.shape for name, tensor in saved.items()}
+        for name, tensor in bare_model(self).named_parameters():
+            if shapes.get(name) != tensor.shape:
+                raise InputError(f"{filename}: it does not fit the config's model, first at {name}")
+
+    def train(self) -> torch.nn.Module:
+        self._training = True
+        try:
+            return super().train()
+        finally:
+            self._training = False

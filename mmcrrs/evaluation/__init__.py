@@ -1,0 +1,5 @@
+"""Polygon mAP."""
+
+from .metric import PolygonMetric
+
+__all__ = ['PolygonMetric']

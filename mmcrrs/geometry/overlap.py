@@ -1,0 +1,123 @@
+"""Exact, batched, differentiable overlap of polygons.
+
+A polygon is a ring of vertices (V, 2) in either winding. It may be concave but must not cross
+itself. Pad a ring by repeating its last vertex. `outlines_to_rings` gives rings for shapes with
+holes or several parts.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from . import overlap_cpu, overlap_torch
+
+# Bounds the torch path's memory: one chunk holds at most this many pairs of edges.
+MAX_EDGE_PAIRS = 1 << 27
+
+
+def _is_fused(tensor: Tensor) -> bool:
+    return tensor.device.type == 'cpu'
+
+
+def _arrays(*tensors: Tensor) -> list[Any]:
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+def _chunks(a: Tensor, b: Tensor, pairs: int) -> list[slice]:
+    size = max(1, MAX_EDGE_PAIRS // (a.shape[1] * b.shape[1]))
+    return [slice(start, start + size) for start in range(0, max(pairs, 1), size)]
+
+
+def _gradient(a: Tensor, b: Tensor, ia: Tensor, ib: Tensor, shared: Tensor, own: Tensor) -> Tensor:
+    if _is_fused(a):
+        return torch.from_numpy(overlap_cpu.boundary_gradient(*_arrays(a, b, ia, ib, shared, own)))
+    out = torch.zeros_like(a)
+    for c in _chunks(a, b, len(ia)):
+        part = overlap_torch.boundary_gradient(a[ia[c]], b[ib[c]], shared[c], own[c])
+        out.index_add_(0, ia[c], part)
+    return out
+
+
+class _SignedAreas(torch.autograd.Function):
+    """Signed areas (3, P) of `a[ia] ∩ b[ib]`, `a[ia]` and `b[ib]`."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor, ia: Tensor, ib: Tensor) -> Tensor:
+        ctx.save_for_backward(a, b, ia, ib)
+        if _is_fused(a):
+            return torch.from_numpy(overlap_cpu.signed_areas(*_arrays(a, b, ia, ib)))
+        chunks = _chunks(a, b, len(ia))
+        return torch.cat([overlap_torch.signed_areas(a[ia[c]], b[ib[c]]) for c in chunks], 1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        a, b, ia, ib = ctx.saved_tensors
+        grad_a = _gradient(a, b, ia, ib, grad[0], grad[1]) if ctx.needs_input_grad[0] else None
+        grad_b = _gradient(b, a, ib, ia, grad[0], grad[2]) if ctx.needs_input_grad[1] else None
+        return grad_a, grad_b, None, None
+
+
+def _working_dtype(a: Tensor, b: Tensor) -> torch.dtype:
+    """At least float32: in float16 the area of a polygon of radius 150 already overflows."""
+    return torch.promote_types(torch.promote_types(a.dtype, b.dtype), torch.float32)
+
+
+def pair_areas(a: Tensor, b: Tensor, ia: Tensor, ib: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Areas (P,) of the intersection of `a[ia]` and `b[ib]`, and of each of the two."""
+    dtype = _working_dtype(a, b)
+    shared, own_a, own_b = _SignedAreas.apply(a.to(dtype), b.to(dtype), ia, ib)
+    return shared * own_a.sign() * own_b.sign(), own_a.abs(), own_b.abs()
+
+
+def pair_iou(a: Tensor, b: Tensor, ia: Tensor, ib: Tensor) -> Tensor:
+    """IoU (P,) of `a[ia]` and `b[ib]`. Two empty polygons have an IoU of 0."""
+    shared, area_a, area_b = pair_areas(a, b, ia, ib)
+    union = area_a + area_b - shared
+    iou = shared / union.masked_fill(union <= 0, 1)
+    return iou.clamp(0, 1).to(_working_dtype(a, b))
+
+
+def polygon_boxes(polygons: Tensor) -> Tensor:
+    """Bounding boxes (..., 4) of polygons (..., V, 2), as x1, y1, x2, y2."""
+    x, y = polygons.unbind(-1)
+    return torch.stack([x.amin(-1), y.amin(-1), x.amax(-1), y.amax(-1)], -1)
+
+
+def box_to_polygon(boxes: Tensor) -> Tensor:
+    """The corners (n, 4, 2) of boxes (n, 4)."""
+    return boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+
+
+def boxes_meet(a: Tensor, b: Tensor) -> Tensor:
+    """Which boxes of `a` (n, 4) share some area with which of `b` (m, 4), as a mask (n, m)."""
+    ax1, ay1, ax2, ay2 = a[:, None].unbind(-1)
+    bx1, by1, bx2, by2 = b.T.contiguous()
+    # Written with negations so that a NaN reaches the result and is not mistaken for "apart".
+    return ~((ax1 >= bx2) | (bx1 >= ax2) | (ay1 >= by2) | (by1 >= ay2))
+
+
+def check_polygons(name: str, polygons: Tensor) -> None:
+    """Refuse a tensor that is not (n, V, 2)."""
+    if polygons.ndim != 3 or polygons.shape[1] < 3 or polygons.shape[2] != 2:
+        raise ValueError(f'{name} must have shape (n, V, 2), V >= 3, got {tuple(polygons.shape)}')
+
+
+def polygon_iou(a: Tensor, b: Tensor, aligned: bool = False) -> Tensor:
+    """The exact IoU of polygons `a` (n, V, 2) and `b` (m, W, 2), with gradients for both.
+
+    Returns:
+        All pairs (n, m), or with `aligned` the pairs `a[i]`, `b[i]` (n,); in float32 or better.
+    """
+    check_polygons('a', a)
+    check_polygons('b', b)
+    if aligned:
+        if len(a) != len(b):
+            raise ValueError(f'aligned needs as many polygons in a as in b, got {len(a)}, {len(b)}')
+        index = torch.arange(len(a), device=a.device)
+        return pair_iou(a, b, index, index)
+    ia, ib = boxes_meet(polygon_boxes(a.detach()), polygon_boxes(b.detach())).nonzero().unbind(1)
+    iou = pair_iou(a, b, ia, ib)
+    return iou.new_zeros(len(a), len(b)).index_put((ia, ib), iou)

@@ -1,0 +1,92 @@
+"""The overlap primitive in plain torch: the reference, and the path for every device but the CPU.
+
+With s the sign of an edge's dx, and f and g two edges as functions of x,
+
+    area(A ∩ B) = −½ Σ_i Σ_j s_i s_j ∫ |f_i(x) − g_j(x)| dx
+
+over the x-range that both edges span. This needs no sorting and no special cases, and holds for
+concave shapes. The result is signed: it changes sign with the winding of either ring.
+
+Shapes: P pairs; V and W vertices in a ring of `a` and of `b`.
+"""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+# A's edges are taken in at most this many groups. That divides the memory of the (P, V, W)
+# intermediates, and unlike chunks of pairs it keeps the number of kernel launches fixed.
+EDGE_GROUPS = 8
+
+
+def _edge_groups(ring: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """x0, y0, x1, y1 of groups of a ring's edges, each (P, group, 1)."""
+    edges = torch.cat([ring, ring.roll(-1, 1)], -1)[:, :, None]
+    for group in edges.split(math.ceil(ring.shape[1] / EDGE_GROUPS), 1):
+        yield group.unbind(-1)
+
+
+def _edges(ring: Tensor) -> tuple[Tensor, ...]:
+    """x0, y0, x1, y1 of all of a ring's edges, each (P, 1, W)."""
+    return torch.cat([ring, ring.roll(-1, 1)], -1)[:, None].unbind(-1)
+
+
+def _ratio(top: Tensor, bottom: Tensor) -> Tensor:
+    return top / bottom.masked_fill(bottom == 0, 1)
+
+
+def _height(x: Tensor, x0: Tensor, y0: Tensor, x1: Tensor, y1: Tensor) -> Tensor:
+    return y0 + _ratio(x - x0, x1 - x0).clamp(0, 1) * (y1 - y0)
+
+
+def signed_area(rings: Tensor) -> Tensor:
+    """The shoelace area of rings (..., V, 2): positive for a ring that is clockwise on screen."""
+    x, y = (rings - rings[..., :1, :]).unbind(-1)
+    return 0.5 * (x * y.roll(-1, -1) - y * x.roll(-1, -1)).sum(-1)
+
+
+def signed_areas(a: Tensor, b: Tensor) -> Tensor:
+    """Signed areas (3, P) of the intersection, of `a` (P, V, 2) and of `b` (P, W, 2)."""
+    a, b = a - a[:, :1], b - a[:, :1]
+    other = bx0, _, bx1, _ = _edges(b)
+    left, right = torch.minimum(bx0, bx1), torch.maximum(bx0, bx1)
+    total = a.new_zeros(len(a))
+    for edge in _edge_groups(a):
+        x0, x1 = edge[0].clamp(left, right), edge[2].clamp(left, right)
+        d0 = _height(x0, *edge) - _height(x0, *other)
+        d1 = _height(x1, *edge) - _height(x1, *other)
+        both = d0.abs() + d1.abs()
+        # Twice the mean of |f − g|, which is less than `both` where the edges cross.
+        gap = both + 2 * _ratio((d0 * d1).clamp(max=0), both)
+        total += ((x1 - x0) * (bx1 - bx0).sign() * gap).sum((1, 2))
+    return torch.stack([-0.25 * total, signed_area(a), signed_area(b)])
+
+
+def boundary_gradient(a: Tensor, b: Tensor, grad_shared: Tensor, grad_own: Tensor) -> Tensor:
+    """The gradient for `a`, given those of the signed intersection and of a's signed area.
+
+    Autograd through the sum above is wrong at vertical edges, so this works from the boundary:
+    each edge of A adds its outward normal times the part of it inside B, shared linearly between
+    its two ends. B's winding number along the edge jumps wherever an edge of B crosses its line.
+    An edge that lies on B's boundary counts half, so equal polygons have a zero IoU gradient.
+    """
+    bx0, by0, bx1, by1 = _edges(b)
+    insides, moments = [], []
+    for ax0, ay0, ax1, ay1 in _edge_groups(a):
+        dx, dy = ax1 - ax0, ay1 - ay0
+        x0, y0, x1, y1 = bx0 - ax0, by0 - ay0, bx1 - ax0, by1 - ay0
+        s0, s1 = dx * y0 - dy * x0, dx * y1 - dy * x1
+        jump = (s0.sign() - s1.sign()) / 2
+        along = torch.lerp(dx * x0 + dy * y0, dx * x1 + dy * y1, _ratio(s0, s0 - s1).clamp(0, 1))
+        t = _ratio(along, dx * dx + dy * dy).clamp(0, 1)
+        insides.append((jump * (1 - t)).sum(2))
+        moments.append((jump * (1 - t * t)).sum(2) / 2)
+    inside, moment = torch.cat(insides, 1), torch.cat(moments, 1)
+    dx, dy = (a.roll(-1, 1) - a).unbind(-1)
+    normal = torch.stack([dy, -dx], -1)
+    shared, own = grad_shared[:, None], grad_own[:, None] / 2
+    at_first = (shared * (inside - moment) + own)[..., None] * normal
+    at_second = (shared * moment + own)[..., None] * normal
+    return at_first + at_second.roll(1, 1)

@@ -1,0 +1,131 @@
+"""MMEngine's visualiser for polygons."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import mmcv
+import numpy as np
+import shapely
+from mmdet.registry import VISUALIZERS
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
+from mmengine.visualization import Visualizer
+
+from ..datasets.records import read_instances
+from ..errors import InputError
+from ..geometry import box_to_polygon
+from .drawing import Colour, class_colours, draw_polygons
+
+IGNORE_COLOUR = (170, 170, 170)
+
+
+def outline_rings(outline: shapely.Geometry) -> list[np.ndarray]:
+    """An outline's shells and holes, as `draw_polygons` takes them."""
+    return [shapely.get_coordinates(r) for r in shapely.get_rings(shapely.get_parts(outline))]
+
+
+def draw_predictions(
+    image: np.ndarray,
+    pred: InstanceData,
+    classes: Sequence[str],
+    palette: Sequence[Colour] | None = None,
+    rays: bool = False,
+) -> np.ndarray:
+    """An RGB image with `pred_instances` drawn on it; a box model's boxes stand for polygons."""
+    palette = palette or class_colours(len(classes))
+    polygons = pred.polygons if 'polygons' in pred else box_to_polygon(pred.bboxes)
+    labels, scores = pred.labels.tolist(), pred.scores.tolist()
+    return draw_polygons(
+        image,
+        [[polygon] for polygon in polygons.detach().cpu().numpy()],
+        [palette[label] for label in labels],
+        [f'{classes[label]} {score:.2f}' for label, score in zip(labels, scores, strict=True)],
+        pred.centers.detach().cpu().numpy() if rays and 'centers' in pred else None,
+    )
+
+
+def draw_truth(
+    image: np.ndarray,
+    instances: Sequence[dict[str, Any]],
+    classes: Sequence[str],
+    palette: Sequence[Colour] | None = None,
+) -> np.ndarray:
+    """An RGB image with a record's `instances` drawn on it, and its ignore regions in grey."""
+    palette = palette or class_colours(len(classes))
+    outlines, labels, ignored = read_instances(instances)
+    pairs = list(zip(labels, ignored, strict=True))
+    return draw_polygons(
+        image,
+        [outline_rings(outline) for outline in outlines],
+        [IGNORE_COLOUR if ignore else palette[label] for label, ignore in pairs],
+        ['ignore' if ignore else classes[label] for label, ignore in pairs],
+    )
+
+
+@VISUALIZERS.register_module()
+class PolygonVisualizer(Visualizer):
+    """Draws predictions, to a file or to the backends, such as TensorBoard.
+
+    Args:
+        name: MMEngine's name for the instance.
+        rays: also draw each polygon's centre and rays.
+        truth: put the true outlines to the left of the predictions, where a sample has them.
+        **kwargs: as for `Visualizer`.
+    """
+
+    def __init__(
+        self, name: str = 'visualizer', rays: bool = False, truth: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(name=name, **kwargs)
+        self.rays, self.truth = rays, truth
+        self._written: dict[Path, str] = {}
+
+    def _palette(self) -> list[Colour] | None:
+        palette = self.dataset_meta.get('palette')
+        if isinstance(palette, list | tuple) and len(palette) >= len(self.dataset_meta['classes']):
+            return [(int(r), int(g), int(b)) for r, g, b in palette]
+        return None
+
+    def _free_path(self, out_file: str, source: str) -> Path:
+        """Images from different folders can share a name, and none may replace its source."""
+        path, copies = Path(out_file), 0
+        if source and path.exists() and path.samefile(source):
+            raise InputError(f'{path}: the picture would overwrite its image; use another folder')
+        while self._written.setdefault(path, source) != source:
+            copies += 1
+            path = Path(out_file).with_stem(f'{Path(out_file).stem}_{copies}')
+        return path
+
+    def add_datasample(
+        self,
+        name: str,
+        image: np.ndarray,
+        data_sample: DetDataSample,
+        draw_gt: bool = True,
+        draw_pred: bool = True,
+        show: bool = False,
+        wait_time: float = 0,
+        out_file: str | None = None,
+        pred_score_thr: float = 0.3,
+        step: int = 0,
+    ) -> None:
+        """Draw one sample on its original RGB image, with the arguments of MMDetection's own."""
+        classes, palette = self.dataset_meta['classes'], self._palette()
+        image, panels = image.clip(0, 255).astype(np.uint8), []
+        has_pred = draw_pred and 'pred_instances' in data_sample
+        if draw_gt and 'instances' in data_sample and (self.truth or not has_pred):
+            panels.append(draw_truth(image, data_sample.instances, classes, palette))
+        if has_pred:
+            pred = data_sample.pred_instances
+            pred = pred[pred.scores >= pred_score_thr]
+            panels.append(draw_predictions(image, pred, classes, palette, self.rays))
+        picture = np.hstack(panels or [image])
+        self.set_image(picture)
+        if show:
+            self.show(picture, win_name=name, wait_time=wait_time)
+        if out_file is None:
+            self.add_image(name, picture, step)
+        else:
+            path = self._free_path(out_file, data_sample.get('img_path') or '')
+            mmcv.imwrite(picture[..., ::-1], str(path))
