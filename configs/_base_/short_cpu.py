@@ -8,16 +8,16 @@ train_dataloader = dict(batch_size=8, num_workers=0, persistent_workers=False)
 val_dataloader = dict(num_workers=0)
 test_dataloader = dict(num_workers=0)
 
-train_cfg = dict(max_epochs=12, val_interval=12)
+train_cfg = dict(max_epochs=6, val_interval=6)
 optim_wrapper = dict(
     type='AutoAmpOptimWrapper',
     optimizer=dict(_delete_=True, type='AdamW', lr=3e-3, weight_decay=0.05),
 )
 auto_scale_lr = dict(enable=False)
 param_scheduler = [
-    dict(type='LinearLR', start_factor=0.02, begin=0, end=0.5, convert_to_iter_based=True),
+    dict(type='LinearLR', start_factor=0.02, begin=0, end=0.25, convert_to_iter_based=True),
     dict(
-        type='CosineAnnealingLR', begin=0.5, end=12, eta_min_ratio=0.02, convert_to_iter_based=True
+        type='CosineAnnealingLR', begin=0.25, end=6, eta_min_ratio=0.02, convert_to_iter_based=True
     ),
 ]
 custom_hooks = [

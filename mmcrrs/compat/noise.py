@@ -1,5 +1,6 @@
 """Warnings that MMEngine and MMDetection cause and that a user can do nothing about."""
 
+import logging
 import warnings
 
 KNOWN_WARNINGS = (
@@ -10,6 +11,18 @@ KNOWN_WARNINGS = (
     r'pkg_resources is deprecated as an API',
     r'``MultiScaleDeformableAttention`` has been moved',
 )
+
+# The first is a line for every parameter, a few hundred in all, that repeats the config.
+KNOWN_LOG_LINES = (
+    'paramwise_options -- ',
+    '"FileClient" will be',
+    '"HardDiskBackend" is the alias',
+)
+
+
+def is_news(record: logging.LogRecord) -> bool:
+    """A logging filter that drops exactly those lines."""
+    return not str(record.msg).startswith(KNOWN_LOG_LINES)
 
 
 def silence_known_warnings() -> None:

@@ -13,6 +13,7 @@ from torch import nn
 
 from ..files import atomic_path
 from .checkpoint_saving import make_portable
+from .noise import is_news
 
 # The settings of MMEngine's schedulers that count steps, `milestones` aside.
 STEP_KEYS = ('begin', 'end', 'T_max', 'step_size', 'total_steps')
@@ -53,6 +54,12 @@ class CompatRunner(Runner):
                 'gloo', timeout=datetime.timedelta(seconds=seconds)
             )
         super().setup_env(env_cfg)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        """Keep upstream's notices to itself out of the log."""
+        logger = super().build_logger(*args, **kwargs)
+        logger.addFilter(is_news)
+        return logger
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
         """On a CPU, use the layout that its convolutions run fastest in, and no `device_ids`."""

@@ -1,0 +1,63 @@
+import os
+
+# Before torch loads: two test processes with two threads each only slow one another.
+os.environ.setdefault('OMP_NUM_THREADS', '1')
+
+import hypothesis
+import numpy as np
+import pytest
+import torch
+
+import mmcrrs  # noqa: F401  (before anything from MMDetection)
+import support
+from mmcrrs.datasets.synthetic import write_dataset
+from mmengine.logging import MessageHub, MMLogger
+from mmengine.registry import init_default_scope
+
+hypothesis.settings.register_profile(
+    'quick',
+    max_examples=40,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[
+        hypothesis.HealthCheck.too_slow,
+        hypothesis.HealthCheck.function_scoped_fixture,
+    ],
+)
+hypothesis.settings.load_profile('quick')
+
+
+@pytest.fixture(autouse=True)
+def fresh_state(request):
+    """Seeded generators, MMDetection's registries, and no message hub left from another test."""
+    np.random.seed(0)
+    torch.manual_seed(0)
+    init_default_scope('mmdet')
+    MessageHub.get_instance(request.node.nodeid)
+
+
+@pytest.fixture
+def log(request, tmp_path):
+    """A function that returns what MMEngine has logged in this test, outside of any runner."""
+    path = tmp_path / 'captured.log'
+    MMLogger.get_instance(request.node.nodeid, log_file=str(path))
+    return lambda: path.read_text(encoding='utf-8')
+
+
+@pytest.fixture(scope='session')
+def scenes(tmp_path_factory):
+    """A folder of 12 synthetic 160x121 scenes in WoodScape's layout. Do not change it."""
+    root = tmp_path_factory.mktemp('scenes') / 'data'
+    write_dataset(root, images=12, width=160, workers=1)
+    return root
+
+
+@pytest.fixture(scope='session')
+def trained(tmp_path_factory, scenes):
+    """The config and checkpoint files of a tiny model after two epochs. Do not change them."""
+    from mmcrrs.apis import run_training
+
+    work_dir = tmp_path_factory.mktemp('trained')
+    run_training(support.tiny_config(scenes, work_dir, max_epochs=2))
+    return work_dir / 'demo.py', work_dir / 'epoch_2.pth'

@@ -1,0 +1,54 @@
+"""Helpers that several test modules use."""
+
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+ROOT = Path(__file__).resolve().parents[1]
+CONFIGS = ROOT / 'configs'
+
+# Dotted options that shrink any of the YOLOX configs to a model that trains in a second.
+TINY = {
+    'model.backbone.widen_factor': 0.125,
+    'model.neck.in_channels': [32, 64, 128],
+    'model.neck.out_channels': 16,
+    'model.bbox_head.in_channels': 16,
+    'model.bbox_head.feat_channels': 16,
+    'model.bbox_head.stacked_convs': 1,
+    'img_scale': (128, 96),
+    'train_dataloader.batch_size': 4,
+    'train_dataloader.num_workers': 0,
+    'val_dataloader.num_workers': 0,
+    'test_dataloader.num_workers': 0,
+    'optim_wrapper.type': 'OptimWrapper',
+    'randomness.seed': 0,
+}
+
+
+def tiny_config(data_root, work_dir, name='demo.py', options=None, max_epochs=1):
+    from mmcrrs.apis import load_config
+
+    options = {**TINY, **(options or {})}
+    return load_config(
+        CONFIGS / name, options, work_dir=work_dir, data_root=data_root, max_epochs=max_epochs
+    )
+
+
+def tool(name):
+    """A script in tools/ as a module, to call its `main(argv)` in this process."""
+    spec = importlib.util.spec_from_file_location(f'tool_{name}', ROOT / 'tools' / f'{name}.py')
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def random_stars(rng, count, num_rays=24, spread=20.0):
+    """Spiky stars that mostly overlap one another."""
+    centres = 100 + rng.uniform(-spread, spread, (count, 2))
+    return np.hstack([centres, rng.uniform(10, 50, (count, num_rays))])
+
+
+def shapely_iou(a, b):
+    return shapely.area(shapely.intersection(a, b)) / shapely.area(shapely.union(a, b))
