@@ -1,0 +1,12 @@
+# Stock box YOLOX with the same network, data and schedule. The metric scores its boxes against
+# the same outlines, which shows what polygons gain.
+_base_ = '../yolox_s_crrs.py'
+
+# The head is edited in place, so that it keeps the widths and classes of whichever base it has.
+_base_.model.bbox_head.pop('num_rays', None)
+_base_.model.bbox_head.pop('loss_reg', None)
+model = dict(
+    bbox_head=dict(type='YOLOXHead'),
+    train_cfg=dict(assigner=dict(_delete_=True, type='SimOTAAssigner', center_radius=2.5)),
+)
+default_hooks = dict(dwa=None)

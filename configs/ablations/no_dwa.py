@@ -1,0 +1,4 @@
+# Fixed loss weights.
+_base_ = '../yolox_s_crrs.py'
+
+default_hooks = dict(dwa=None)

@@ -1,0 +1,1 @@
+"""The papers' experiments: ablations, the genetic search and the regression simulations."""

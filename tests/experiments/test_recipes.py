@@ -1,0 +1,95 @@
+import math
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from mmengine import Config
+from support import CONFIGS
+
+from mmcrrs.errors import InputError
+from mmcrrs.experiments.config_files import changed_keys, write_config
+from mmcrrs.experiments.recipes import Recipe
+
+TEXT = st.text(st.sampled_from('{}$ \'"\\\n\r#é_base.fileDirname'), max_size=20)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXT,
+    lambda inner: st.lists(inner) | st.lists(inner).map(tuple) | st.dictionaries(TEXT, inner),
+    max_leaves=12,
+)
+
+
+@given(VALUES)
+@example(['{{ fileDirname }}', '{{$HOME:x}}', '{{_base_.model}}', {'class': math.inf}, (1,)])
+@example(list(range(300)))
+def test_a_written_config_loads_back_the_same(tmp_path, value):
+    write_config(tmp_path / 'c.py', {'value': value}, 'two\nlines')
+    assert Config.fromfile(str(tmp_path / 'c.py')).to_dict() == {'value': value}
+
+
+def changes(name, base):
+    return sorted(changed_keys(Recipe().settings(base), Recipe(base).settings(name)))
+
+
+@pytest.mark.parametrize('base', ['demo.py', 'resnet18_crrs_cpu.py', 'yolox_s_crrs_mosaic.py'])
+def test_an_ablation_changes_only_its_own_settings_of_a_base(base):
+    assert changes('circles.py', base) == ['default_hooks.dwa.ratio', 'model.bbox_head.loss_reg']
+    assert changes('box_yolox.py', base) == [
+        'default_hooks.dwa',
+        'model.bbox_head.loss_reg',
+        'model.bbox_head.num_rays',
+        'model.bbox_head.type',
+        'model.train_cfg.assigner.type',
+    ]
+
+
+def test_the_papers_config_as_a_base_or_as_a_row_changes_nothing():
+    assert Recipe('yolox_s_crrs.py').settings('box_yolox.py') == Recipe().settings('box_yolox.py')
+    assert changes('yolox_s_crrs.py', 'demo.py') == []
+
+
+def test_a_config_that_is_no_ablation_runs_as_it_is(capsys):
+    recipe, name = Recipe('demo.py'), 'yolox_s_crrs_mosaic.py'
+    assert recipe.settings(name) == Recipe().settings(name)
+    recipe.announce(name)
+    assert 'without --base' in capsys.readouterr().out
+
+
+def test_a_row_is_what_it_says_even_where_it_equals_the_paper(tmp_path):
+    base = tmp_path / 'mine.py'
+    base.write_text(
+        f'_base_ = {str(CONFIGS / "demo.py")!r}\nmax_epochs = 3\ndefault_hooks = dict(dwa=None)\n'
+        "model = dict(bbox_head=dict(loss_reg=[dict(type='PolyIoULoss')]))"
+    )
+    settings = Recipe(base).settings('rects_poly_iou.py')
+    assert settings['default_hooks']['dwa'] == dict(
+        type='DWAHook', temperature=20, ratio='previous'
+    )
+    assert len(settings['model']['bbox_head']['loss_reg']) == 2
+    assert settings['train_cfg']['max_epochs'] == 3
+    assert not Recipe(base).settings('focal.py')['default_hooks'].get('dwa')
+
+
+def test_a_users_ablation_may_build_on_another_but_not_on_a_recipe(tmp_path):
+    mine = tmp_path / 'ablations' / 'mine.py'
+    mine.parent.mkdir()
+    text = '_base_ = {!r}\r\ndefault_hooks = dict(dwa=dict(temperature=5))\r\n'
+    mine.write_text(text.format(str(CONFIGS / 'ablations' / 'rays_12.py')), encoding='utf-8')
+    assert changes(mine, 'demo.py') == [
+        'default_hooks.dwa.temperature',
+        'model.bbox_head.loss_reg',
+        'model.bbox_head.num_rays',
+    ]
+    for parent in (str(CONFIGS / 'demo.py'), 'mine.py'):
+        mine.write_text(text.format(parent))
+        with pytest.raises(InputError, match=r'mine\.py on demo\.py: .*_base_ must be'):
+            Recipe('demo.py').settings(mine)
+
+
+def test_the_shared_options_come_last(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recipe = Recipe(None, {'default_hooks.dwa.temperature': 7}, 'here', 5, amp=True)
+    settings = recipe.settings('dwa_t1.py')
+    assert settings['default_hooks']['dwa']['temperature'] == 7
+    assert settings['val_dataloader']['dataset']['data_root'] == str(tmp_path / 'here')
+    assert settings['train_cfg']['max_epochs'] == 5
+    assert settings['optim_wrapper']['type'] == 'AutoAmpOptimWrapper'

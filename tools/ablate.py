@@ -1,0 +1,63 @@
+"""Train a set of configs over seeds and tabulate the results. Repeat a command to resume it."""
+
+import argparse
+from pathlib import Path
+
+
+def parse_args(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('configs', nargs='*', help='config files, or the names of shipped ones')
+    parser.add_argument(
+        '--table',
+        choices=['1', '2', '3', 'siou', 'extras'],
+        help="add the rows of a CRRS table, of the SIoU paper's, or the ones in neither",
+    )
+    parser.add_argument('--base', help="the config that ablations inherit from, for the paper's")
+    parser.add_argument('--seeds', type=int, nargs='+', default=[0], help='(default: 0)')
+    parser.add_argument('--work-dir', default='work_dirs/ablate', help='(default: %(default)s)')
+    parser.add_argument('--max-epochs', type=int, help='rescale the whole schedule to this length')
+    parser.add_argument('--data-root', help="the dataset's folder")
+    parser.add_argument('--amp', action='store_true', help='use mixed precision')
+    parser.add_argument(
+        '--cfg-options',
+        nargs='+',
+        action='extend',
+        default=[],
+        metavar='KEY=VALUE',
+        help='override config values in every run',
+    )
+    parser.add_argument(
+        '--processes', type=int, default=1, help='for each run, such as one a GPU (default: 1)'
+    )
+    parser.add_argument(
+        '--jobs', type=int, default=1, help='runs at a time; if several, with one thread each'
+    )
+    args = parser.parse_args(argv)
+    if not (args.configs or args.table):
+        parser.error('give some configs, or --table')
+    return args
+
+
+def main(argv: list[str] | None = None) -> int:
+    args = parse_args(argv)
+    from mmcrrs.apis import parse_options
+    from mmcrrs.experiments.ablation import plan_runs, run_ablation
+    from mmcrrs.experiments.recipes import ABLATION_DIR, TABLES, Recipe
+    from mmcrrs.experiments.report import markdown
+
+    table = TABLES.get(args.table, {})
+    configs = [*(ABLATION_DIR / f'{name}.py' for name in table), *args.configs]
+    options = parse_options(args.cfg_options)
+    recipe = Recipe(args.base, options, args.data_root, args.max_epochs, args.amp)
+    plan = plan_runs(configs, recipe, args.seeds, Path(args.work_dir), args.processes)
+    report = Path(args.work_dir, f'table_{args.table}' if args.table else 'results')
+    rows = run_ablation(plan, report, args.jobs, table)
+    print(f'\n{markdown(rows)}\nWritten to {report}.md and {report}.json')
+    return int(any(row.failures for row in rows))
+
+
+if __name__ == '__main__':
+    parse_args(None)  # Answers --help and bad arguments before the slow imports.
+    from mmcrrs.errors import report_errors
+
+    report_errors(main)
