@@ -4,17 +4,22 @@ import copy
 from typing import Any
 
 import torch
+from mmdet.evaluation import CocoMetric
 from mmdet.registry import RUNNERS
 from mmengine import Config
 from torch.utils.data import DataLoader
 
 from ..compat.checkpoint_saving import to_plain
+from ..compat.coco_metric import align_coco_metric
+from ..compat.config_text import TextSafeConfig
 from ..compat.runner import CompatRunner
-from ..datasets.base import ranks_share_reading
+from ..datasets.base import PolygonDataset, ranks_share_reading
+from ..datasets.transforms.outlines import check_transforms
 from ..errors import InputError
 from ..version import __version__
 from .hooks import bare_model
 from .switches import apply_switches, nested_dicts
+from .warm_start import warm_start
 
 # The layout of `checkpoint['meta']['mmcrrs']`. Every later release must still read this one.
 CHECKPOINT_FORMAT = 1
@@ -29,6 +34,15 @@ def inference_settings(cfg: Config) -> dict[str, Any]:
     )
 
 
+def _with_labels_by_name(loop: Any) -> Any:
+    """Tell a loop's `CocoMetric`s which category each of a polygon dataset's labels means."""
+    dataset = loop.dataloader.dataset
+    for metric in getattr(loop.evaluator, 'metrics', ()):
+        if isinstance(dataset, PolygonDataset) and isinstance(metric, CocoMetric):
+            align_coco_metric(metric, dataset)
+    return loop
+
+
 @RUNNERS.register_module()
 class PolygonRunner(CompatRunner):
     """Applies a config's switches, and stops a run whose parts do not fit together."""
@@ -40,7 +54,7 @@ class PolygonRunner(CompatRunner):
     def from_cfg(cls, cfg: Config) -> 'PolygonRunner':
         cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
         apply_switches(cfg)
-        return super().from_cfg(cfg)
+        return super().from_cfg(TextSafeConfig.of(cfg))
 
     def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
         """Build a loader that casts the head's rays, and whose classes the head has."""
@@ -49,6 +63,7 @@ class PolygonRunner(CompatRunner):
             dataloader = copy.deepcopy(dataloader)
             if not dataloader.get('num_workers'):
                 dataloader['persistent_workers'] = False  # torch refuses it without workers.
+            check_transforms([str(step.get('type')) for step in nested_dicts(dataloader)])
             for step in nested_dicts(dataloader):
                 if step.get('type') == 'SampleEqualAngleRays' and hasattr(head, 'num_rays'):
                     step.setdefault('num_rays', head.num_rays)  # type: ignore[union-attr]
@@ -66,6 +81,22 @@ class PolygonRunner(CompatRunner):
         if self._classes not in (None, classes):
             raise InputError(f'one dataset has the classes {self._classes}, another has {classes}')
         self._classes = classes
+
+    def build_val_loop(self, loop: Any) -> Any:
+        return _with_labels_by_name(super().build_val_loop(loop))
+
+    def build_test_loop(self, loop: Any) -> Any:
+        return _with_labels_by_name(super().build_test_loop(loop))
+
+    def load_or_resume(self) -> None:
+        """Start training from the config's `warm_start`, unless a checkpoint takes its place."""
+        super().load_or_resume()
+        if self._training and (source := self.cfg.get('warm_start')):
+            if self._has_loaded:
+                self.logger.info('warm_start is not used, since a checkpoint has been loaded.')
+            else:
+                warm_start(bare_model(self), source, self._classes or ())
+                self._has_loaded = True
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         if fn_name == 'before_save_checkpoint':
