@@ -1,0 +1,140 @@
+"""What every format is read into, and how its files are found."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import Any, TypeVar
+
+from rich.console import Console
+from rich.progress import track
+
+from ...errors import InputError, naming
+
+T = TypeVar('T')
+Json = dict[str, Any]
+
+# LabelMe's name for what is no object. It is cut out of shapes, and never becomes a class.
+BACKGROUND = '_background_'
+MAX_OBJECTS = 10_000
+MAX_TEXT_BYTES = 64 << 20
+
+
+@dataclass
+class Sample:
+    """One labelled image.
+
+    Attributes:
+        image: its file.
+        size: its width and height after EXIF rotation.
+        objects: for each, its class's name and COCO's `segmentation`, `bbox` and `area`.
+        extras: further keys for the image's record. A `Path` is stored like the image's own.
+        origin: the file that the objects came from.
+    """
+
+    image: Path
+    size: tuple[int, int]
+    objects: list[tuple[str, Json]]
+    extras: Json = field(default_factory=dict)
+    origin: Path | None = None
+
+
+@dataclass
+class Source:
+    """A dataset as it is being read.
+
+    Attributes:
+        samples: the images read so far.
+        classes: the names in the format's own order, if it has a list of them.
+        errors: one message for each file that cannot be used.
+        remarks: for each kind of thing that was left out or needs a look, every place where.
+    """
+
+    samples: list[Sample] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def remark(self, kind: str, places: Iterable[object]) -> None:
+        for place in places:
+            self.remarks[kind].append(str(place))
+
+    def read_all(self, items: Sequence[T], read: Callable[[T], Sample | None]) -> None:
+        """Go on past a broken file, so that one run names them all."""
+        console = Console(stderr=True)
+        hidden = not console.is_terminal
+        for item in track(items, 'Reading', console=console, transient=True, disable=hidden):
+            try:
+                if sample := read(item):
+                    self.samples.append(sample)
+            except InputError as error:
+                self.errors.append(str(error))
+
+
+def check_object_count(count: int) -> None:
+    if count > MAX_OBJECTS:
+        raise InputError(f'it has {count:,} objects, and the limit for an image is {MAX_OBJECTS:,}')
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """A UTF-8 file's text, with or without a byte-order mark."""
+    if (size := path.stat().st_size) > limit:
+        raise InputError(f'it has {size:,} bytes, and the limit is {limit:,}')
+    try:
+        return path.read_text(encoding='utf-8-sig')
+    except UnicodeDecodeError as error:
+        raise InputError(f'not UTF-8 text, at byte {error.start}: save it as UTF-8') from error
+
+
+def fold(name: object) -> str:
+    """A name as Windows and macOS compare it: whatever its case and however accents are stored."""
+    return unicodedata.normalize('NFC', str(name)).casefold()
+
+
+def walk_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """The sorted files with one of the suffixes in and below a folder; hidden ones aside."""
+
+    def fail(error: OSError) -> None:
+        raise InputError(f'{error.filename}: {error.strerror}')
+
+    files, seen = [], set()
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:  # A link back to a folder already read.
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if name[0] != '.')
+        files += [Path(parent, n) for n in names if n.lower().endswith(suffixes) and n[0] != '.']
+    return sorted(files)
+
+
+def path_parts(text: str) -> tuple[str, ...]:
+    """The names in a path that was written on any system."""
+    return tuple(part.replace('\\', '/') for part in PureWindowsPath(text).parts)
+
+
+class Finder:
+    """Finds files by paths that were right on a file system that ignores case."""
+
+    def __init__(self) -> None:
+        self._listings: dict[Path, dict[str, str]] = {}
+
+    def _listing(self, folder: Path) -> dict[str, str]:
+        if folder not in self._listings:
+            with naming(folder):
+                names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+            self._listings[folder] = {fold(name): name for name in names}
+        return self._listings[folder]
+
+    def find(self, folder: Path, *parts: str) -> Path | None:
+        """The file or folder at this path below `folder`. An exact spelling wins."""
+        for part in parts:
+            if os.path.exists(folder / part):
+                folder /= part
+            elif name := self._listing(folder).get(fold(part)):
+                folder /= name
+            else:
+                return None
+        return folder
