@@ -2,7 +2,13 @@
 
 from .base import PolygonDataset
 from .coco import CocoPolygonDataset
-from .transforms import CenteredAffine, LoadOutlines, PackPolygonInputs, SampleEqualAngleRays
+from .transforms import (
+    CenteredAffine,
+    LoadOutlines,
+    PackPolygonInputs,
+    RandomFisheye,
+    SampleEqualAngleRays,
+)
 from .woodscape import WoodScapeDataset
 
 __all__ = [
@@ -11,6 +17,7 @@ __all__ = [
     'LoadOutlines',
     'PackPolygonInputs',
     'PolygonDataset',
+    'RandomFisheye',
     'SampleEqualAngleRays',
     'WoodScapeDataset',
 ]

@@ -1,6 +1,13 @@
 """The pipeline steps that polygons need. Everything between them is MMDetection's own."""
 
 from .affine import CenteredAffine
+from .fisheye import RandomFisheye
 from .outlines import LoadOutlines, PackPolygonInputs, SampleEqualAngleRays
 
-__all__ = ['CenteredAffine', 'LoadOutlines', 'PackPolygonInputs', 'SampleEqualAngleRays']
+__all__ = [
+    'CenteredAffine',
+    'LoadOutlines',
+    'PackPolygonInputs',
+    'RandomFisheye',
+    'SampleEqualAngleRays',
+]

@@ -1,0 +1,190 @@
+"""Write a fixed fisheye copy of a COCO-format set, to score models on."""
+
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import mmcv
+import numpy as np
+import shapely
+from pycocotools import mask as coco_mask
+from rich.progress import track
+
+from ..errors import InputError, naming
+from ..files import read_json
+from ..geometry.calibration import read_lens, woodscape_intrinsic
+from ..geometry.lens import WOODSCAPE_FRONT, Lens, OpenCVFisheyeLens, PolynomialLens
+from ..geometry.warp import MAX_SIDE, RandomViews, warp_image, warp_outlines
+from .base import Record
+from .coco import CocoPolygonDataset, Json
+from .records import read_instances
+
+CALIBRATION = 'calibration.json'
+MAX_VIEWS = 1000
+MIN_WIDTH = 32
+_UNSEEN = 'left out: objects out of sight in a view'
+_SLIVERS = 'left out: objects under one pixel in a view'
+_DEGENERATE = 'left out: source shapes with no area'
+
+
+def warp_dataset(
+    annotations: str | Path,
+    out: str | Path,
+    *,
+    images: str | Path | None = None,
+    calibration: str | Path | None = None,
+    width: int | None = None,
+    views: int = 1,
+    seed: int = 0,
+) -> Counter[str]:
+    """Render each photo `views` times into `out`, and count what was written and left out.
+
+    `out` must be new or empty, and appears only once it is complete. It receives `images/` and an
+    annotation file with the name of the source's, so that it can stand in as a data root.
+
+    Args:
+        annotations: a COCO-format file.
+        out: the folder to write.
+        images: the folder of photos. The default is `images/` beside the annotations.
+        calibration: the lens's file. The default is WoodScape's front camera.
+        width: of the images to write. The default is the calibration's.
+        views: how many images to make of each photo.
+        seed: picks the views.
+    """
+    annotations, out = Path(annotations), Path(out)
+    if not 1 <= views <= MAX_VIEWS:
+        raise InputError(f'views must be from 1 to {MAX_VIEWS}, got {views}')
+    if seed < 0:
+        raise InputError(f'seed must not be negative, got {seed}')
+    with naming(out):
+        if out.exists() and any(out.iterdir()):
+            raise InputError('the folder is not empty; choose a new one')
+    source = RandomViews(_sized_lens(calibration, width))
+    content, dataset = _read(annotations, Path(images or annotations.parent / 'images'))
+    counts = Counter({'images': 0, 'objects': 0, _UNSEEN: 0, _SLIVERS: 0})
+    counts[_DEGENERATE] = len(dataset.findings.dropped)
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix='.partial-', dir=out.parent) as scratch:
+        folder = Path(scratch, 'set', 'images')
+        folder.mkdir(parents=True)
+        warped = _write_images(content, _render(dataset, source, views, seed), folder, counts)
+        (folder / CALIBRATION).write_text(json.dumps(_calibration(source.lens)), encoding='utf-8')
+        (folder.parent / annotations.name).write_text(json.dumps(warped), encoding='utf-8')
+        folder.parent.rename(out)
+    return counts
+
+
+def _sized_lens(calibration: str | Path | None, width: int | None) -> Lens:
+    lens = read_lens(calibration) if calibration else WOODSCAPE_FRONT
+    width = lens.width if width is None else width
+    if not MIN_WIDTH <= width <= MAX_SIDE:
+        raise InputError(f'width must be from {MIN_WIDTH} to {MAX_SIDE}, got {width}')
+    return lens.resized(width, round(width * lens.height / lens.width))
+
+
+def _calibration(lens: Lens) -> Json:
+    """What `read_lens` reads back as this lens."""
+    if isinstance(lens, PolynomialLens):
+        return {'intrinsic': woodscape_intrinsic(lens)}
+    assert isinstance(lens, OpenCVFisheyeLens)
+    matrix = [lens.fx, lens.skew, lens.cx, 0, lens.fy, lens.cy, 0, 0, 1]
+    return {'image_size': [lens.width, lens.height], 'K': matrix, 'D': lens.distortion}
+
+
+def _read(annotations: Path, images: Path) -> tuple[Json, CocoPolygonDataset]:
+    """The file's content, and its checked images with all their classes."""
+    content = read_json(annotations)
+    with naming(annotations):
+        if not isinstance(content, dict):
+            raise InputError('expected an object with images, categories and annotations')
+        classes = list(dict.fromkeys(category['name'] for category in content['categories']))
+        if any('calibration' in image for image in content['images']):
+            raise InputError('expected ordinary photos, but these have a fisheye calibration')
+    if not images.is_dir():
+        raise InputError(f'{images}: no such folder. Name the folder of photos with --images.')
+    dataset = CocoPolygonDataset(
+        ann_file=str(annotations),
+        data_prefix=dict(img=str(images)),
+        metainfo=dict(classes=classes),
+        test_mode=True,
+    )
+    return content, dataset
+
+
+def _render(
+    dataset: CocoPolygonDataset, source: RandomViews, views: int, seed: int
+) -> Iterator[tuple[Record, np.ndarray, list[tuple[shapely.Geometry, str, bool]]]]:
+    """Each view's source record, its image, and its objects as (outline, class, is a crowd)."""
+    for index in track(range(len(dataset)), 'Warping photos', transient=True):
+        record = dataset.get_data_info(index)
+        with naming(record['img_path']):
+            photo = mmcv.imfrombytes(Path(record['img_path']).read_bytes())
+            if photo is None:
+                raise InputError('the image cannot be decoded')
+        outlines, labels, crowds = read_instances(record['instances'])
+        names = [dataset.metainfo['classes'][label] for label in labels]
+        rng = np.random.default_rng([seed, index])
+        for _ in range(views):
+            view = source.draw((record['width'], record['height']), rng)
+            objects = zip(warp_outlines(outlines, view), names, crowds, strict=True)
+            yield record, warp_image(photo, view), list(objects)
+
+
+def _write_images(
+    content: Json,
+    rendered: Iterator[tuple[Record, np.ndarray, Any]],
+    folder: Path,
+    counts: Counter[str],
+) -> Json:
+    """Save the rendered images, and return the content of their annotation file."""
+    photos = {image['id']: image for image in content['images']}
+    categories = {category['name']: category['id'] for category in content['categories']}
+    images: list[Json] = []
+    annotations: list[Json] = []
+    for number, (record, image, objects) in enumerate(rendered, 1):
+        name, (height, width), photo = (
+            f'{number:07d}.jpg',
+            image.shape[:2],
+            photos[record['img_id']],
+        )
+        # `cv2.imwrite` would hide a full disk behind its return value.
+        (folder / name).write_bytes(cv2.imencode('.jpg', image)[1].tobytes())
+        entry = dict(id=number, file_name=name, width=width, height=height, calibration=CALIBRATION)
+        licence = {'license': photo['license']} if 'license' in photo else {}
+        images.append(dict(entry, source_id=photo['id'], source_file=photo['file_name'], **licence))
+        for outline, category, crowd in objects:
+            if (shape := _shape(outline, crowd, width, height)) is None:
+                counts[_UNSEEN if outline.is_empty else _SLIVERS] += 1
+                continue
+            ids = dict(id=len(annotations) + 1, image_id=number, category_id=categories[category])
+            annotations.append(dict(ids, iscrowd=int(crowd), **shape))
+    counts.update(images=len(images), objects=len(annotations))
+    kept = {key: content[key] for key in ('info', 'licenses', 'categories') if key in content}
+    return {'info': {}, **kept, 'images': images, 'annotations': annotations}
+
+
+def _shape(outline: shapely.Geometry, crowd: bool, width: int, height: int) -> Json | None:
+    """COCO's `segmentation`, `area` and `bbox`, or None for less than a pixel.
+
+    COCO's polygons have no holes, so an outline with one becomes a mask, as every crowd does.
+    """
+    if outline.area < 1:
+        return None
+    parts = shapely.get_parts(outline)
+    x1, y1, x2, y2 = outline.bounds
+    if not crowd and not shapely.get_num_interior_rings(parts).any():
+        rings = [shapely.get_coordinates(part)[:-1].round(2).ravel().tolist() for part in parts]
+        box = np.round([x1, y1, x2 - x1, y2 - y1], 2).tolist()
+        return dict(segmentation=rings, area=round(outline.area, 2), bbox=box)
+    mask = np.zeros((height, width), np.uint8, order='F')
+    y, x = np.ogrid[int(y1) : min(int(y2) + 1, height), int(x1) : min(int(x2) + 1, width)]
+    mask[y, x] = shapely.contains_xy(outline, x + 0.5, y + 0.5)
+    rle = coco_mask.encode(mask)
+    area, box = int(coco_mask.area(rle)), coco_mask.toBbox(rle).tolist()
+    segmentation = dict(rle, counts=rle['counts'].decode())
+    return dict(segmentation=segmentation, area=area, bbox=box) if area else None
