@@ -75,7 +75,8 @@ def _visible_areas(rings: np.ndarray, measures: np.ndarray, size: tuple[int, int
     cut = np.flatnonzero((measures[:, :2] < 0).any(1) | (measures[:, 2:4] > size).any(1))
     if len(cut):
         frame = np.array([[[0.0, 0], [1, 0], [1, 1], [0, 1]]]) * size
-        areas[cut] = _shared_areas(rings, frame, cut, np.zeros_like(cut))
+        # Wholly outside, rounding can leave less than nothing, which belongs to no size.
+        areas[cut] = _shared_areas(rings, frame, cut, np.zeros_like(cut)).clip(0)
     return areas
 
 
