@@ -1,6 +1,16 @@
 """Polygon detection for MMDetection. Importing this registers every part in its registries."""
 
 from . import compat, datasets, engine, evaluation, models, visualization
+from .apis import PolygonInferencer
 from .version import __version__
 
-__all__ = ['__version__', 'compat', 'datasets', 'engine', 'evaluation', 'models', 'visualization']
+__all__ = [
+    'PolygonInferencer',
+    '__version__',
+    'compat',
+    'datasets',
+    'engine',
+    'evaluation',
+    'models',
+    'visualization',
+]

@@ -106,9 +106,10 @@ class MultiPointYOLOXHead(YOLOXHead):
         _check_finite(*decoded[:2])
         cfg = self.test_cfg if cfg is None else cfg
         scales = [m.get('scale_factor', (1, 1)) if rescale else (1, 1) for m in batch_img_metas]
+        shapes = [m.get('ori_shape' if rescale else 'img_shape') for m in batch_img_metas]
         return [
-            select_detections(stars, scores, labels, cfg, scale, with_nms)
-            for stars, scores, labels, scale in zip(*decoded, scales, strict=True)
+            select_detections(stars, scores, labels, cfg, scale, with_nms, shape)
+            for stars, scores, labels, scale, shape in zip(*decoded, scales, shapes, strict=True)
         ]
 
     def loss(self, x: Maps, batch_data_samples: SampleList) -> dict[str, Tensor]:

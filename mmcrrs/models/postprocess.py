@@ -3,14 +3,36 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import torch
 from mmengine.structures import InstanceData
+from pycocotools import mask as coco_mask
 from torch import Tensor
 
+from ..errors import InputError, require_choice
 from ..geometry import polygon_boxes, polygon_nms, star_to_polygon
 
 TEST_CFG: dict[str, Any] = dict(
     score_thr=0.01, nms_pre=1000, nms=dict(iou_threshold=0.65), max_per_img=100
 )
+
+
+def polygon_masks(
+    polygons: Tensor, shape: Sequence[int], form: str
+) -> list[dict[str, Any]] | Tensor:
+    """Polygons (n, N, 2) rasterised as COCO does it, in an image of shape (H, W).
+
+    `form` is 'rle' for run-length dicts, or 'bitmap' for a bool tensor (n, H, W). `CocoMetric`
+    takes either, and 100 bitmaps of a WoodScape frame fill 124 MB.
+    """
+    require_choice('test_cfg.masks', form, ('rle', 'bitmap'))
+    height, width = int(shape[0]), int(shape[1])
+    rings = polygons.flatten(1).tolist()
+    rles = coco_mask.frPyObjects(rings, height, width) if rings else []
+    if form == 'rle':
+        return rles
+    bitmaps = coco_mask.decode(rles) if rles else np.zeros((height, width, 0), np.uint8)
+    return torch.from_numpy(bitmaps).permute(2, 0, 1).to(polygons.device, torch.bool)
 
 
 def select_detections(
@@ -20,6 +42,7 @@ def select_detections(
     cfg: Mapping[str, Any] | None = None,
     scale_factor: Sequence[float] = (1, 1),
     with_nms: bool = True,
+    image_shape: Sequence[int] | None = None,
 ) -> InstanceData:
     """Threshold, cap and suppress the priors' stars (P, 2 + N), scores (P,) and labels (P,).
 
@@ -27,9 +50,11 @@ def select_detections(
         cfg: a model's `test_cfg`; see `TEST_CFG` for its keys and their defaults. `nms_pre` bounds
             the time when every prior passes the threshold. `nms.class_agnostic` is also read.
         scale_factor: how the image was resized in x and y. The results undo it.
+        image_shape: the (H, W) of the image that the results are in. `cfg['masks']` needs it.
 
     Returns:
-        `polygons` (n, N, 2), `centers`, `bboxes`, `scores` and `labels`, by falling score.
+        `polygons` (n, N, 2), `centers`, `bboxes`, `scores` and `labels`, by falling score. With
+        `cfg['masks']`, also `masks`: see `polygon_masks`.
     """
     cfg = {**TEST_CFG, **(cfg or {})}
     passed = (scores >= cfg['score_thr']).nonzero()[:, 0]
@@ -42,10 +67,15 @@ def select_detections(
         kept, polygons = kept[survivors], polygons[survivors]
     scale = polygons.new_tensor(scale_factor)
     polygons = polygons / scale
-    return InstanceData(
+    found = InstanceData(
         polygons=polygons,
         centers=stars[kept, :2] / scale,
         bboxes=polygon_boxes(polygons),
         scores=scores[kept],
         labels=labels[kept],
     )
+    if cfg.get('masks'):
+        if image_shape is None:
+            raise InputError("test_cfg.masks needs 'ori_shape' in the test pipeline's meta_keys")
+        found.masks = polygon_masks(polygons, image_shape, cfg['masks'])
+    return found

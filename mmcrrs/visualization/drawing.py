@@ -11,17 +11,33 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 Colour = tuple[int, int, int]
-Box = tuple[float, float, float, float]
 
+# Eight hues that are easy to tell apart: red, blue, yellow, pink, cyan, orange, violet, green.
+FIRST_COLOURS: list[Colour] = [
+    (255, 70, 70), (80, 150, 255), (255, 230, 40), (255, 100, 220),
+    (40, 235, 235), (255, 150, 30), (175, 120, 255), (70, 235, 90),
+]  # fmt: skip
 FILL_OPACITY = 0.22
+MAX_LABEL_LENGTH = 60
 SHIFT = 4  # OpenCV takes fixed-point coordinates with this many fractional bits.
 
 
 def class_colours(count: int) -> list[Colour]:
     """Bright RGB colours for any number of classes. Golden-ratio steps keep neighbours apart."""
-    hues = [(0.03 + 0.618034 * i) % 1 for i in range(count)]
-    colours = [colorsys.hsv_to_rgb(hue, (0.85, 0.6)[i // 8 % 2], 1) for i, hue in enumerate(hues)]
-    return [(round(255 * r), round(255 * g), round(255 * b)) for r, g, b in colours]
+    more = [
+        colorsys.hsv_to_rgb(0.618034 * i % 1, (0.45, 0.8)[i // 8 % 2], 1)
+        for i in range(count - len(FIRST_COLOURS))
+    ]
+    return FIRST_COLOURS[:count] + [
+        (round(255 * r), round(255 * g), round(255 * b)) for r, g, b in more
+    ]
+
+
+def palette_for(count: int, palette: object = None) -> list[Colour]:
+    """A dataset's palette if it lists an RGB colour for every class, or else `class_colours`."""
+    if isinstance(palette, list | tuple) and len(palette) >= count:
+        return [(int(r) % 256, int(g) % 256, int(b) % 256) for r, g, b in palette[:count]]
+    return class_colours(count)  # MMDetection's tools also put names here, such as 'random'.
 
 
 @lru_cache
@@ -34,20 +50,39 @@ def _fixed(points: np.ndarray) -> np.ndarray:
     return np.round((np.clip(points, -1e5, 1e5) - 0.5) * (1 << SHIFT)).astype(np.int32)
 
 
-def _free_place(
-    bounds: Box, size: tuple[float, float], frame: Sequence[int], taken: list[Box]
-) -> Box | None:
-    """A place for a label above, below or inside its shape that covers no other label."""
-    x1, y1, x2, y2 = bounds
-    width, height = size
-    for top in (y1 - height, y2, y1):
-        for left in (x1, x2 - width):
-            x, y = max(0, min(left, frame[0] - width)), max(0, min(top, frame[1] - height))
-            if not any(
-                x < c and a < x + width and y < d and b < y + height for a, b, c, d in taken
-            ):
-                return x, y, x + width, y + height
-    return None
+def _overlaps(places: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The area (n,) that each place (n, 4) shares with the boxes (m, 4), summed."""
+    high, low = places[:, None, 2:], places[:, None, :2]
+    sides = np.minimum(high, boxes[:, 2:]) - np.maximum(low, boxes[:, :2])
+    return sides.clip(0).prod(2).sum(1)
+
+
+def _best_place(
+    outline: np.ndarray,
+    size: Sequence[int],
+    frame: Sequence[int],
+    bounds: np.ndarray,
+    taken: np.ndarray,
+) -> np.ndarray | None:
+    """The place by an outline that covers no other label, and the least of any shape's box.
+
+    It touches the outline's top or bottom: a corner of a slanted shape's box is far from it.
+    """
+    (xs, ys), (width, height) = outline.T, size
+    near = 0.05 * np.ptp(ys)
+    top, bottom = xs[ys <= ys.min() + near].mean(), xs[ys >= ys.max() - near].mean()
+    corners = [
+        (x - share * width, y)
+        for share in (0.5, 0.1, 0.9)
+        for x, y in ((top, ys.min() - height), (bottom, ys.max()))
+    ]
+    corners += [(top - width / 2, ys.min()), (bottom - width / 2, ys.max() - height)]
+    low = np.minimum(np.round(corners), np.subtract(frame, size)).clip(0)
+    places = np.hstack([low, low + size])
+    places = places[_overlaps(places, taken) == 0]
+    # Grazing a box costs nothing, so most labels take the first place: centred above.
+    hidden = _overlaps(places, bounds) // (0.15 * width * height)
+    return places[hidden.argmin()] if len(places) else None
 
 
 def _draw_labels(
@@ -57,17 +92,23 @@ def _draw_labels(
     texts: Sequence[str],
 ) -> np.ndarray:
     picture = Image.fromarray(image)
-    pen, font = ImageDraw.Draw(picture), _font(max(9, round(max(picture.size) / 95)))
-    taken: list[Box] = []
-    for rings, colour, text in zip(shapes, colours, texts, strict=True):
-        points, text = np.concatenate(rings), ' '.join(text.split())
-        (x1, y1), (x2, y2) = points.min(0), points.max(0)
-        size = (font.getlength(text) + 4, font.size + 3)
-        if text and (place := _free_place((x1, y1, x2, y2), size, picture.size, taken)):
-            taken.append(place)
-            pen.rectangle(place, fill=colour)
-            ink = (0, 0, 0) if np.dot(colour, (0.3, 0.59, 0.11)) > 110 else (255, 255, 255)
-            pen.text((place[0] + 2, place[1]), text, fill=ink, font=font)
+    points = max(9, round(max(picture.size) / 80))
+    pen, font = ImageDraw.Draw(picture), _font(points)
+    outlines = [np.concatenate(rings) for rings in shapes]
+    bounds = np.reshape([(*outline.min(0), *outline.max(0)) for outline in outlines], (-1, 4))
+    taken = np.zeros((0, 4))
+    for outline, colour, text in zip(outlines, colours, texts, strict=True):
+        words = text[-MAX_LABEL_LENGTH:].split()
+        # With no room for all of it, the last word remains: a score, whose colour tells the class.
+        for label in (' '.join(words), words[-1]) if words else ():
+            size = (round(font.getlength(label)) + 4, points + 4)
+            if (place := _best_place(outline, size, picture.size, bounds, taken)) is not None:
+                taken = np.vstack([taken, place])
+                x1, y1, x2, y2 = place.tolist()
+                pen.rectangle((x1, y1, x2 - 1, y2 - 1), fill=colour)
+                ink = (0, 0, 0) if np.dot(colour, (0.3, 0.59, 0.11)) > 110 else (255, 255, 255)
+                pen.text((x1 + 2, y1), label, fill=ink, font=font)
+                break
     return np.array(picture)
 
 
@@ -95,6 +136,8 @@ def draw_polygons(
         cv2.fillPoly(filled, rings, colour, cv2.LINE_8, SHIFT)
     canvas = cv2.addWeighted(filled, FILL_OPACITY, np.ascontiguousarray(image), 1 - FILL_OPACITY, 0)
     for index, (rings, colour) in reversed(list(enumerate(layers))):
+        if thickness > 1:  # A dark edge parts the line from an object of its own colour.
+            cv2.polylines(canvas, rings, True, (20, 20, 20), thickness + 2, cv2.LINE_AA, SHIFT)
         cv2.polylines(canvas, rings, True, colour, thickness, cv2.LINE_AA, SHIFT)
         if centers is not None:
             centre = _fixed(centers[index])

@@ -15,7 +15,7 @@ from mmengine.visualization import Visualizer
 from ..datasets.records import read_instances
 from ..errors import InputError
 from ..geometry import box_to_polygon
-from .drawing import Colour, class_colours, draw_polygons
+from .drawing import Colour, class_colours, draw_polygons, palette_for
 
 IGNORE_COLOUR = (170, 170, 170)
 
@@ -81,12 +81,6 @@ class PolygonVisualizer(Visualizer):
         self.rays, self.truth = rays, truth
         self._written: dict[Path, str] = {}
 
-    def _palette(self) -> list[Colour] | None:
-        palette = self.dataset_meta.get('palette')
-        if isinstance(palette, list | tuple) and len(palette) >= len(self.dataset_meta['classes']):
-            return [(int(r), int(g), int(b)) for r, g, b in palette]
-        return None
-
     def _free_path(self, out_file: str, source: str) -> Path:
         """Images from different folders can share a name, and none may replace its source."""
         path, copies = Path(out_file), 0
@@ -111,7 +105,8 @@ class PolygonVisualizer(Visualizer):
         step: int = 0,
     ) -> None:
         """Draw one sample on its original RGB image, with the arguments of MMDetection's own."""
-        classes, palette = self.dataset_meta['classes'], self._palette()
+        classes = self.dataset_meta['classes']
+        palette = palette_for(len(classes), self.dataset_meta.get('palette'))
         image, panels = image.clip(0, 255).astype(np.uint8), []
         has_pred = draw_pred and 'pred_instances' in data_sample
         if draw_gt and 'instances' in data_sample and (self.truth or not has_pred):

@@ -1,0 +1,126 @@
+"""What `tools/predict.py` does."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.progress import track
+
+from ..errors import InputError
+from ..files import IMAGE_SUFFIXES, list_files
+from ..version import __version__
+from .images import list_images, read_image, write_image
+from .inferencer import PolygonInferencer, batches
+from .outputs import check_outputs
+from .prediction_file import prediction_file
+from .video import VIDEO_SUFFIXES, VideoReader, video_writer
+
+JSON_NAME, VIDEO_NAME, PICTURE_FOLDER = 'predictions.json', 'predictions.mp4', 'pictures'
+# An image's entry in the JSON file, less its size, and its pixels; None if they are unreadable.
+Item = tuple[dict[str, Any], np.ndarray | None]
+
+
+@dataclass
+class PredictionReport:
+    """What a run wrote.
+
+    Attributes:
+        images: how many images or frames were done.
+        detections: how many the JSON file holds.
+        failures: a message for each input that could not be read in full.
+        passed_over: the names in the input folder that are not images.
+    """
+
+    images: int = 0
+    detections: int = 0
+    failures: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+
+
+def _read_images(paths: list[Path], report: PredictionReport) -> Iterator[Item]:
+    for path in paths:
+        try:
+            image = read_image(path)
+        except InputError as error:
+            report.failures.append(str(error))
+            image = None
+        yield {'file_name': path.name}, image
+
+
+def _read_frames(video: VideoReader, report: PredictionReport) -> Iterator[Item]:
+    for index, frame in enumerate(video):
+        yield {'file_name': f'frame_{index:06d}.png', 'frame_id': index}, frame
+    if message := video.shortfall():
+        report.failures.append(message)
+
+
+def _open(source: Path, report: PredictionReport) -> tuple[list[Path], VideoReader | None]:
+    """The input's files, and its reader if it is a video."""
+    if source.is_dir():
+        paths = list_images(source)
+        report.passed_over = sorted(p.name for p in set(list_files(source, ('',))) - set(paths))
+        return paths, None
+    if not source.is_file():
+        raise InputError(f'{source}: no such file or folder')
+    if source.suffix.lower() not in (known := IMAGE_SUFFIXES + VIDEO_SUFFIXES):
+        raise InputError(f'{source}: expected a folder, or a name that ends in {", ".join(known)}')
+    return [source], VideoReader(source) if source.suffix.lower() in VIDEO_SUFFIXES else None
+
+
+def run_prediction(
+    inferencer: PolygonInferencer,
+    source: str | Path,
+    out_dir: str | Path,
+    *,
+    score_thr: float | None = None,
+    batch_size: int = 1,
+    pictures: bool = True,
+    rays: bool = False,
+    overwrite: bool = False,
+) -> PredictionReport:
+    """Write `predictions.json`, and `pictures/` or `predictions.mp4`, one batch at a time.
+
+    Args:
+        inferencer: the model.
+        source: an image, a folder of images or a video.
+        out_dir: where to write.
+        score_thr: the least score in both outputs. By default the JSON file holds all that
+            `test.py` would score, and the pictures show the confident detections.
+        batch_size: images at a time.
+        pictures: draw the pictures or the video.
+        rays: draw each polygon's centre and rays too.
+        overwrite: replace the outputs of an earlier run.
+    """
+    out, settings, report = Path(out_dir), inferencer.settings, PredictionReport()
+    paths, video = _open(Path(source), report)
+    drawn = [out / VIDEO_NAME] if video else [out / PICTURE_FOLDER / path.name for path in paths]
+    check_outputs([out / JSON_NAME, *drawn * pictures], paths, overwrite)
+    info = dict(
+        description=f'Predictions by mmcrrs {__version__}',
+        score_thr=settings.test_cfg(score_thr)['score_thr'],
+        model_score_thr=settings.score_thr,
+    )
+    items = _read_frames(video, report) if video else _read_images(paths, report)
+    items = iter(track(items, 'Predicting', total=video.length if video else len(paths)))
+    with ExitStack() as stack:
+        stack.callback(items.close)  # type: ignore[attr-defined]  # Ends the progress bar.
+        writer = stack.enter_context(prediction_file(out / JSON_NAME, settings.classes, info))
+        if video and pictures:
+            append = stack.enter_context(video_writer(out / VIDEO_NAME, video.fps))
+        for batch in batches(((e, image) for e, image in items if image is not None), batch_size):
+            samples = inferencer.forward([inferencer.pipeline(i) for _, i in batch], score_thr)
+            for (entry, image), sample in zip(batch, samples, strict=True):
+                size = dict(width=image.shape[1], height=image.shape[0])
+                writer.add(entry | size, sample.pred_instances)
+                if pictures and video:
+                    append(inferencer.draw(image, sample, rays))
+                elif pictures:
+                    picture = inferencer.draw(image, sample, rays)
+                    write_image(out / PICTURE_FOLDER / entry['file_name'], picture)
+        if not writer.num_images:
+            raise InputError('\n'.join(report.failures))
+    report.images, report.detections = writer.num_images, writer.num_annotations
+    return report

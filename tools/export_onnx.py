@@ -1,0 +1,42 @@
+"""Export a checkpoint as one ONNX file, and check it against torch."""
+
+import argparse
+
+
+def parse_args(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('checkpoint', metavar='CHECKPOINT')
+    parser.add_argument('out', metavar='OUT.onnx')
+    parser.add_argument('--overwrite', action='store_true', help='replace an earlier export')
+    parser.add_argument(
+        '--import',
+        dest='imports',
+        action='append',
+        default=[],
+        metavar='MODULE',
+        help='import a module that registers layers of your own',
+    )
+    parser.add_argument(
+        '--allow-type',
+        action='append',
+        default=[],
+        metavar='NAME',
+        help='let the checkpoint build this registered class',
+    )
+    return parser.parse_args(argv)
+
+
+def main(argv: list[str] | None = None) -> None:
+    args = parse_args(argv)
+    from mmcrrs.apis import export_onnx, import_modules
+
+    import_modules(args.imports)
+    error = export_onnx(args.checkpoint, args.out, args.overwrite, args.allow_type)
+    print(f"Wrote {args.out}. Its vertices are within {error:.1g} px of torch's.")
+
+
+if __name__ == '__main__':
+    parse_args(None)  # Answers -h before the slow imports.
+    from mmcrrs.errors import report_errors
+
+    report_errors(main)

@@ -1,0 +1,77 @@
+"""Find polygons in an image, a folder of images or a video."""
+
+import argparse
+import sys
+
+
+def parse_args(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('model', metavar='MODEL', help='a checkpoint, or an exported .onnx file')
+    parser.add_argument('input', metavar='INPUT', help='an image, a folder of images or a video')
+    parser.add_argument(
+        '--out-dir', required=True, help='for predictions.json, and pictures/ or predictions.mp4'
+    )
+    parser.add_argument(
+        '--score-thr',
+        type=float,
+        help='the least score (default: 0.3 in pictures, and in the JSON file the same as test.py)',
+    )
+    parser.add_argument('--rays', action='store_true', help="draw each polygon's centre and rays")
+    parser.add_argument('--no-pictures', action='store_true', help='write only the JSON file')
+    parser.add_argument('--overwrite', action='store_true', help='replace an earlier output')
+    parser.add_argument('--batch-size', type=int, default=4, help='(default: %(default)s)')
+    parser.add_argument('--device', help='such as cpu or cuda:1 (default: a GPU if there is one)')
+    parser.add_argument(
+        '--import',
+        dest='imports',
+        action='append',
+        default=[],
+        metavar='MODULE',
+        help='import a module that registers layers of your own',
+    )
+    parser.add_argument(
+        '--allow-type',
+        action='append',
+        default=[],
+        metavar='NAME',
+        help='let the checkpoint build this registered class',
+    )
+    return parser.parse_args(argv)
+
+
+def main(argv: list[str] | None = None) -> int:
+    args = parse_args(argv)
+    from mmcrrs.apis import PolygonInferencer, import_modules, run_prediction
+    from mmcrrs.apis.inferencer import DRAWN_SCORE
+
+    import_modules(args.imports)
+    inferencer = PolygonInferencer(args.model, args.device, args.allow_type)
+    report = run_prediction(
+        inferencer,
+        args.input,
+        args.out_dir,
+        score_thr=args.score_thr,
+        batch_size=args.batch_size,
+        pictures=not args.no_pictures,
+        rays=args.rays,
+        overwrite=args.overwrite,
+    )
+    least = inferencer.settings.score_thr if args.score_thr is None else args.score_thr
+    print(
+        f'{args.out_dir}: {report.detections} detections that score at least {least:g}, '
+        f'in {report.images} image(s).'
+    )
+    if args.score_thr is None and not args.no_pictures:
+        print(f'Those from {DRAWN_SCORE} up are drawn. --score-thr sets both thresholds.')
+    if names := report.passed_over:
+        print(f'Passed over {len(names)} name(s) that are not images, such as {names[0]!r}.')
+    for message in report.failures:
+        print(f'error: {message}', file=sys.stderr)
+    return 1 if report.failures else 0
+
+
+if __name__ == '__main__':
+    parse_args(None)  # Answers -h before the slow imports.
+    from mmcrrs.errors import report_errors
+
+    report_errors(main)

@@ -1,0 +1,45 @@
+"""Score a file of predicted polygons, masks or boxes by polygon mAP, without a model."""
+
+import argparse
+
+
+def parse_args(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        'predictions', metavar='PREDICTIONS', help='a COCO-format file, or a COCO results list'
+    )
+    parser.add_argument(
+        'truth',
+        metavar='TRUTH',
+        help='a COCO file, a WoodScape folder, or a config for its test set',
+    )
+    parser.add_argument('--data-root', help="the folder of a config's dataset")
+    parser.add_argument('--classes', nargs='+', metavar='NAME', help='score only these classes')
+    parser.add_argument(
+        '--ids', metavar='COCO.json', help="the file that a results list's ids refer to"
+    )
+    parser.add_argument(
+        '--only-listed', action='store_true', help='score only the images that PREDICTIONS lists'
+    )
+    return parser.parse_args(argv)
+
+
+def main(argv: list[str] | None = None) -> None:
+    args = parse_args(argv)
+    from mmcrrs.apis import score_predictions
+
+    score_predictions(
+        args.predictions,
+        args.truth,
+        classes=args.classes,
+        data_root=args.data_root,
+        ids_from=args.ids,
+        only_listed=args.only_listed,
+    )
+
+
+if __name__ == '__main__':
+    parse_args(None)  # Answers -h before the slow imports.
+    from mmcrrs.errors import report_errors
+
+    report_errors(main)
