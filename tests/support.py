@@ -1,10 +1,16 @@
 """Helpers that several test modules use."""
 
 import importlib.util
+import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import shapely
+import torch
+from mmengine.structures import InstanceData
+
+from mmcrrs.geometry import polygon_boxes, star_to_polygon
 
 ROOT = Path(__file__).resolve().parents[1]
 CONFIGS = ROOT / 'configs'
@@ -52,3 +58,34 @@ def random_stars(rng, count, num_rays=24, spread=20.0):
 
 def shapely_iou(a, b):
     return shapely.area(shapely.intersection(a, b)) / shapely.area(shapely.union(a, b))
+
+
+def write_coco(root, annotations, size=(100, 80), image=None, categories=None, **changes):
+    """Write a COCO file of one image, and return the arguments of a dataset that reads it."""
+    categories = categories or [dict(id=1, name='thing')]
+    cv2.imwrite(
+        str(root / 'a.png'), np.zeros((*size[::-1], 3), np.uint8) if image is None else image
+    )
+    content = dict(
+        images=[dict(id=0, file_name='a.png', width=size[0], height=size[1])],
+        categories=categories,
+        annotations=[dict(id=i, image_id=0, category_id=1) | a for i, a in enumerate(annotations)],
+    )
+    (root / 'coco.json').write_text(json.dumps(content | changes))
+    return dict(
+        data_root=str(root),
+        ann_file='coco.json',
+        data_prefix=dict(img=''),
+        metainfo=dict(classes=[category['name'] for category in categories]),
+    )
+
+
+def box_ring(x1, y1, x2, y2):
+    return [[x1, y1], [x2, y1], [x2, y2], [x1, y2]]
+
+
+def instances_of(stars, labels=None):
+    """`gt_instances` as the training pipeline packs them."""
+    stars = torch.tensor(np.array(stars)).float()
+    labels = torch.tensor(np.zeros(len(stars)) if labels is None else np.array(labels)).long()
+    return InstanceData(stars=stars, bboxes=polygon_boxes(star_to_polygon(stars)), labels=labels)

@@ -20,9 +20,9 @@ model = dict(
 )
 optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=1 / 3))))
 
-train_cfg = dict(max_epochs=16, val_interval=16)
+train_cfg = dict(max_epochs=12, val_interval=12)
 _base_.param_scheduler[0].update(end=0.5)
-_base_.param_scheduler[1].update(begin=0.5, end=16)
+_base_.param_scheduler[1].update(begin=0.5, end=12)
 
 for _loader, _file in (
     (_base_.train_dataloader, 'train.json'),

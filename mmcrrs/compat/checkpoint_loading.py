@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
 from mmengine.runner import CheckpointLoader
 
@@ -35,14 +36,19 @@ def _unpickle(data: io.BytesIO, map_location: Any) -> Any:
         raise InputError(f'cannot be loaded as a checkpoint: {error}') from error
 
 
+def _load_safetensors(path: Path) -> dict[str, Any]:
+    try:
+        return safetensors.torch.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise InputError(f'cannot be loaded as a checkpoint: {error}') from error
+
+
 def load_from_file(filename: str | Path, map_location: Any = 'cpu') -> dict[str, Any]:
     """A `.pth` or `.safetensors` file, as tensors and plain data."""
     path = Path(filename).expanduser()
     with naming(path):
         if path.suffix.lower() == '.safetensors':
-            from safetensors.torch import load_file
-
-            return load_file(path)
+            return _load_safetensors(path)
         checkpoint = _unpickle(io.BytesIO(path.read_bytes()), map_location or 'cpu')
         if not isinstance(checkpoint, dict):
             raise InputError(f'expected a checkpoint, got a {type(checkpoint).__name__}')

@@ -23,4 +23,8 @@ class TextSafeConfig(Config):
 
     @property
     def pretty_text(self) -> str:
-        return escape_templates(super().pretty_text)
+        """The runner asks for this at every save, and formatting it takes most of a second."""
+        content = repr(self.to_dict())
+        if self.__dict__.get('_formatted', (None,))[0] != content:
+            self.__dict__['_formatted'] = content, escape_templates(super().pretty_text)
+        return self.__dict__['_formatted'][1]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmdet.engine import YOLOXModeSwitchHook
 from mmengine.device import get_device
 from mmengine.dist import is_distributed, master_only
 from mmengine.model import MMDistributedDataParallel
@@ -79,6 +80,13 @@ class CompatRunner(Runner):
         super().register_default_hooks(
             {name: hook for name, hook in (hooks or {}).items() if hook or name in stock}
         )
+
+    def register_hook(self, hook: Any, priority: Any = None) -> None:
+        """`YOLOXModeSwitchHook` skips transforms by name, and would miss `CenteredAffine`."""
+        super().register_hook(hook, priority)
+        for added in self.hooks:
+            if isinstance(added, YOLOXModeSwitchHook) and 'RandomAffine' in added.skip_type_keys:
+                added.skip_type_keys = sorted({*added.skip_type_keys, 'CenteredAffine'})
 
     def _build_param_scheduler(self, scheduler: Any, optim_wrapper: Any) -> list[Any]:
         """Leave out a stage that a short run has shrunk to nothing: the stock runner raises."""

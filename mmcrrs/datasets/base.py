@@ -44,7 +44,9 @@ class PolygonDataset(BaseDetDataset):
         findings: what was left out, once the data is loaded.
     """
 
-    def __init__(self, *, calibration: str | None = None, strict: bool = True, **kwargs: Any):
+    def __init__(
+        self, *, calibration: str | None = None, strict: bool = True, **kwargs: Any
+    ) -> None:
         self.calibration = calibration
         self.strict = strict
         self.findings = Findings()

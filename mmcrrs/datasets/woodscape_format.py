@@ -94,7 +94,8 @@ def read_annotation(
             raise InputError('expected one top-level key, with the annotations under it')
         (body,) = content.values()
         size = checked_size(image, body.get('image_width'), body.get('image_height'))
-        rings, objects, tags = [], [], set()
+        rings, objects = [], []
+        tags: set[str] = set()
         for pieces in _objects(body['annotation'], labels, findings):
             position, label, first = pieces[0]
             name = f'{path}: annotation {position} ({first["tags"][0]})'

@@ -121,7 +121,8 @@ class PolygonMetric(BaseMetric):
         rows = summarise(images, [camera for camera, _ in results], self.dataset_meta['classes'])
         shapes = 'Predictions reduced to boxes' if self.predictions == 'box' else 'Predictions'
         print_log(
-            f'{shapes}, against the true {self.truth}s of {len(images)} images:\n{format_rows(rows)}',
+            f'{shapes}, against the true {self.truth}s of {len(images)} images:\n'
+            + format_rows(rows),
             'current',
         )
         overall = {'mAP': rows[0].ap, 'mAP_50': rows[0].ap50, 'mAP_75': rows[0].ap75}

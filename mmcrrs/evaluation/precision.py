@@ -35,7 +35,7 @@ def _curve_area(outcomes: np.ndarray, objects: int) -> float:
 def average_precisions(
     images: Sequence[Matches], num_classes: int, num_subsets: int = len(SUBSETS)
 ) -> tuple[np.ndarray, np.ndarray]:
-    """AP (S, classes, T), NaN where there is nothing to find, and the object counts (S, classes)."""
+    """AP (S, classes, T), NaN where there is nothing to find, and object counts (S, classes)."""
     scores, labels, outcomes, truth_labels, counts = map(np.concatenate, zip(*images, strict=True))
     aps = np.full((num_subsets, num_classes, len(THRESHOLDS)), np.nan)
     objects = np.stack([np.bincount(truth_labels[c], minlength=num_classes) for c in counts.T])

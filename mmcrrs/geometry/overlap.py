@@ -113,6 +113,7 @@ def polygon_iou(a: Tensor, b: Tensor, aligned: bool = False) -> Tensor:
     """
     check_polygons('a', a)
     check_polygons('b', b)
+    a, b = a.to(_working_dtype(a, b)), b.to(_working_dtype(a, b))
     if aligned:
         if len(a) != len(b):
             raise ValueError(f'aligned needs as many polygons in a as in b, got {len(a)}, {len(b)}')

@@ -74,7 +74,7 @@ class PolygonSimOTAAssigner:
         self.iou_weight, self.cls_weight = iou_weight, cls_weight
 
     def _window(self, targets: Targets, level: Level) -> list[Tensor]:
-        """For one level, (G, side²) each: the cell; is it usable; in the box; the centroid's own."""
+        """For one level, each (G, side²): the cell, and if it is usable, in the box, central."""
         side = math.ceil(2 * self.center_radius)
         steps = torch.arange(side, device=targets.stars.device)
         axes = []
@@ -93,7 +93,7 @@ class PolygonSimOTAAssigner:
     def _candidates(self, targets: Targets, levels: list[Level]) -> tuple[Tensor, Tensor, Tensor]:
         """(G, K) each: the index among the B·P priors; is it usable; is it in the object's box."""
         start = targets.image[:, None] * targets.ignored.shape[1]
-        windows = []
+        windows: list[tuple[Tensor, Tensor, Tensor]] = []
         for level in levels:
             cell, usable, in_box, own = self._window(targets, level)
             usable = usable & ~targets.ignored.flatten()[start + cell]

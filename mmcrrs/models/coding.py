@@ -1,4 +1,4 @@
-"""Between the network's raw outputs and stars: centre = (cell + t)·stride, radius = exp(t)·stride."""
+"""Between raw outputs t and stars: centre = (cell + t)·stride, radius = exp(t)·stride."""
 
 from collections.abc import Sequence
 

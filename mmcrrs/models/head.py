@@ -122,7 +122,8 @@ class MultiPointYOLOXHead(YOLOXHead):
                 )
         instances = [sample.gt_instances for sample in batch_data_samples]
         edges = [sample.ignore_edges for sample in batch_data_samples if 'ignore_edges' in sample]
-        return self.loss_by_feat(*self(x), instances, ignore_edges=edges)
+        cls_scores, star_preds, objectness = self(x)
+        return self.loss_by_feat(cls_scores, star_preds, objectness, instances, ignore_edges=edges)
 
     def loss_by_feat(
         self,

@@ -43,7 +43,9 @@ class Outlines(BaseBoxes):
 
     box_dim = 4
 
-    def __init__(self, geometries: Sequence[Any] | np.ndarray, stars: np.ndarray | None = None):
+    def __init__(
+        self, geometries: Sequence[Any] | np.ndarray, stars: np.ndarray | None = None
+    ) -> None:
         self.geometries = as_outlines(geometries)
         self.stars = stars
 

@@ -36,6 +36,10 @@ class CenteredAffine(RandomAffine):
         return (results.get('homography_matrix', np.eye(3)) @ [*results['lens'].center, 1])[:2]
 
     def _get_random_homography_matrix(self, height: int, width: int) -> np.ndarray:
+        if min(height, width) < 1:
+            raise InputError(
+                f'CenteredAffine: border={self.border} leaves no image; it suits a mosaic'
+            )
         stretch = self.max_aspect_ratio ** np.random.uniform(-0.5, 0.5)
         return (
             self._get_translation_matrix(*(self._pivot + self.border))

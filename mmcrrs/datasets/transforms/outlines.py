@@ -1,5 +1,6 @@
 """Outlines enter the pipeline, become stars, and leave it as tensors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,19 @@ from ...structures import Outlines
 from ..records import read_instances
 
 Results = dict[str, Any]
+
+# These fail on outlines before they touch one, so `Outlines` has no chance to say why.
+BOX_OR_MASK_ONLY = ('Albu', 'CopyPaste', 'InstaBoost', 'RandomErasing')
+
+
+def check_transforms(names: Sequence[str]) -> None:
+    """Refuse a pipeline, given as its steps' types, that loads outlines and cannot move them."""
+    names = [name.removeprefix('mmdet.') for name in names]
+    for name in names if 'LoadOutlines' in names else ():
+        if name in BOX_OR_MASK_ONLY:
+            raise InputError(
+                f'the transform {name} cannot move outlines: remove it from the pipeline'
+            )
 
 
 def select_outlines(results: Results, keep: np.ndarray) -> None:

@@ -58,7 +58,7 @@ class StarLoss(nn.Module):
             terms = self.terms(pred.to(dtype), target.to(dtype))
         if terms.ndim != 2 or len(terms) != len(pred):
             raise InputError(
-                f'{type(self).__name__}.terms must return shape (n, terms), got {tuple(terms.shape)}'
+                f'{type(self).__name__}.terms must have shape (n, terms), got {tuple(terms.shape)}'
             )
         reduction = reduction_override or self.reduction
         if reduction == 'mean' and not len(pred):

@@ -21,7 +21,8 @@ def rectangle_corners(radii: Tensor) -> tuple[Tensor, Tensor]:
     count, num_rays = radii.shape
     if num_rays % 4:
         raise InputError(
-            f'ConcentricRectLoss needs a multiple of 4 rays (4, 8, 12, ...), got num_rays={num_rays}'
+            'ConcentricRectLoss needs a multiple of 4 rays (4, 8, 12, ...), '
+            f'got num_rays={num_rays}'
         )
     directions = device_directions(num_rays, radii.dtype, radii.device)
     x, y = ((radii * along).view(count, 4, num_rays // 4) for along in directions.unbind(1))

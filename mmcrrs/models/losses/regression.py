@@ -18,7 +18,9 @@ class RegressionLosses(nn.Module):
         names: one for each loss, unique.
     """
 
-    def __init__(self, configs: Sequence[Mapping[str, Any]] | Mapping[str, Any], num_rays: int):
+    def __init__(
+        self, configs: Sequence[Mapping[str, Any]] | Mapping[str, Any], num_rays: int
+    ) -> None:
         super().__init__()
         configs = [configs] if isinstance(configs, Mapping) else configs
         self.losses = nn.ModuleList(MODELS.build(dict(config)) for config in configs)

@@ -1,0 +1,48 @@
+import sys
+
+import mmcv.ops
+import pytest
+import shapely
+import torch
+from support import shapely_iou
+
+from mmcrrs.compat import mmcv_ops
+
+COMPILED = hasattr(sys.modules['mmcv._ext'], '__file__')
+
+
+def random_boxes(count):
+    corners = torch.rand(count, 2) * 100
+    return torch.cat([corners, corners + 10 + torch.rand(count, 2) * 40], 1), torch.rand(count)
+
+
+def test_mmcvs_nms_works_on_either_stack():
+    boxes, scores = random_boxes(200)
+    shapes, expected = shapely.box(*boxes.numpy().T), []
+    for index in scores.argsort(descending=True).tolist():
+        if not (shapely_iou(shapes[index], shapes[expected]) > 0.3).any():
+            expected.append(index)
+    assert mmcv.ops.nms(boxes, scores, 0.3)[1].tolist() == expected
+
+
+@pytest.mark.skipif(not COMPILED, reason='needs a compiled mmcv')
+@pytest.mark.parametrize('offset', [0, 1])
+def test_the_stand_in_equals_the_compiled_nms(offset):
+    boxes, scores = random_boxes(1000)
+    assert torch.equal(
+        mmcv_ops.box_nms(boxes, scores, 0.5, offset), mmcv.ops.nms(boxes, scores, 0.5, offset)[1]
+    )
+
+
+@pytest.mark.skipif(COMPILED, reason='needs mmcv-lite')
+def test_another_compiled_operator_says_how_to_get_it():
+    with pytest.raises(
+        NotImplementedError, match=r"'roi_align_forward' is compiled.*install mmcv 2\.1"
+    ):
+        mmcv.ops.roi_align(torch.zeros(1, 1, 4, 4), torch.zeros(1, 5), 2)
+
+
+def test_without_mmcv_the_import_says_what_to_install(monkeypatch):
+    monkeypatch.setattr(mmcv_ops, 'find_spec', lambda name: None)
+    with pytest.raises(ImportError, match='pip install mmcv-lite'):
+        mmcv_ops.provide_ops()
