@@ -1,0 +1,51 @@
+"""Both sides of each benchmark do the same work. Nothing here is timed."""
+
+import numpy as np
+import pytest
+import torch
+
+from mmcrrs.benchmark import data, models, overlap, report, scoring
+from mmcrrs.benchmark.timing import Contest
+from mmcrrs.geometry import polygon_iou
+from mmcrrs.geometry.overlap import box_to_polygon
+
+
+def test_both_sides_find_the_same_iou():
+    contest = overlap.iou_contest('cpu', backward=True, pairs=100)
+    np.testing.assert_allclose(contest.ours(), contest.peer(), atol=1e-9)
+    assert contest.peer().min() > 0.1
+
+
+def test_both_sides_find_the_same_ap():
+    contest = scoring.scoring_contest(images=20)
+    assert contest.ours() == pytest.approx(contest.peer(), abs=0.01)
+    assert contest.ours() > 0.1
+
+
+def test_both_heads_train_about_as_many_priors():
+    contest = models.loss_contest('cpu', objects=20, images=1)
+    ours, peer = (sum(int(g.any(1).sum()) for g in job()[3:6]) for job in contest[:2])
+    assert ours == pytest.approx(peer, rel=0.25)
+    assert ours > 100
+
+
+def test_both_detectors_keep_the_same_objects():
+    ours, peer = (job() for job in models.prediction_contest('cpu', 'yolox')[:2])
+    iou = polygon_iou(box_to_polygon(ours.bboxes), box_to_polygon(peer.bboxes), aligned=True)
+    assert iou.min() > 0.999
+    assert torch.equal(ours.labels, peer.labels)
+
+
+def test_the_made_up_files_open_whole(tmp_path):
+    dataset = data.opening_contest(tmp_path, files=34).ours()
+    assert [len(dataset.get_data_info(i)['instances']) for i in range(len(dataset))] == [16] * 34
+
+
+@pytest.mark.parametrize(
+    ('limit', 'expected'),
+    [(1 / 2, ['3.0x faster', '≥ 2x', 'met']), (1 / 4, ['3.0x faster', '≥ 4x', 'MISSED'])],
+)
+def test_a_miss_is_reported_as_one(monkeypatch, limit, expected):
+    monkeypatch.setattr(report, 'median_seconds', lambda jobs, rounds: [0.02, 0.06])
+    line = report.compare(report.Row('work', 'peer', limit, None), Contest(None, None, 10, 1))
+    assert line == ['work', '2 ms', 'peer', '6 ms', *expected]

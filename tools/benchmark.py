@@ -1,0 +1,29 @@
+"""Time the polygon code beside its peers, on one thread. Run it on an otherwise idle machine."""
+
+import argparse
+
+
+def parse_args(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        'rows',
+        nargs='*',
+        help='any of iou, iou-backward, loss, pipeline, predict, predict-masks, score, open and '
+        'growth (default: all)',
+    )
+    parser.add_argument('--device', default='cpu', help='for the IoU, loss and prediction rows')
+    return parser.parse_args(argv)
+
+
+def main(argv: list[str] | None = None) -> None:
+    args = parse_args(argv)
+    from mmcrrs.benchmark import ROWS, run_benchmarks
+
+    print(run_benchmarks(args.rows or ROWS, args.device))
+
+
+if __name__ == '__main__':
+    parse_args(None)  # Answers -h before the slow imports.
+    from mmcrrs.errors import report_errors
+
+    report_errors(main)
