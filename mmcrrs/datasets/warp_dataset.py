@@ -164,7 +164,7 @@ def _write_images(
             ids = dict(id=len(annotations) + 1, image_id=number, category_id=categories[category])
             annotations.append(dict(ids, iscrowd=int(crowd), **shape))
     counts.update(images=len(images), objects=len(annotations))
-    kept = {key: content[key] for key in ('info', 'licenses', 'categories') if key in content}
+    kept: Json = {k: content[k] for k in ('info', 'licenses', 'categories') if k in content}
     return {'info': {}, **kept, 'images': images, 'annotations': annotations}
 
 

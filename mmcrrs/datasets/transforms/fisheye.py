@@ -10,7 +10,7 @@ from ...errors import InputError
 from ...geometry.calibration import read_lens
 from ...geometry.lens import WOODSCAPE_FRONT
 from ...geometry.outlines import MIN_AREA
-from ...geometry.warp import FIELD_OF_VIEW, MAX_TILT, RandomViews, warp_image, warp_outlines
+from ...geometry.warp import FIELD_OF_VIEW, GREY, MAX_TILT, RandomViews, warp_image, warp_outlines
 from ...structures import Outlines
 from .outlines import Results, loaded_outlines, select_outlines
 
@@ -28,6 +28,7 @@ class RandomFisheye(BaseTransform):
         prob: the share of samples to warp. The others pass unchanged.
         field_of_view: the least and the most degrees that the photo's longer side spans.
         max_tilt: the most degrees between the optical axis and the middle of the photo.
+        border_val: the colour around the photo.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class RandomFisheye(BaseTransform):
         prob: float = 1.0,
         field_of_view: tuple[float, float] = FIELD_OF_VIEW,
         max_tilt: float = MAX_TILT,
+        border_val: tuple[int, int, int] = GREY,
     ) -> None:
         if not 0 <= prob <= 1:
             raise InputError(f'prob must be from 0 to 1, got {prob!r}')
@@ -45,7 +47,7 @@ class RandomFisheye(BaseTransform):
         lens = read_lens(calibration) if calibration else WOODSCAPE_FRONT
         lens = lens.resized(*rescale_size((lens.width, lens.height), tuple(scale)))
         self.views = RandomViews(lens, field_of_view, max_tilt)
-        self.prob = prob
+        self.prob, self.border_val = prob, tuple(border_val)
 
     def transform(self, results: Results) -> Results:
         outlines = loaded_outlines(results, self)
@@ -61,7 +63,8 @@ class RandomFisheye(BaseTransform):
         height, width = results['img'].shape[:2]
         # Drawn from the global generator, which is the one that MMEngine seeds in each worker.
         view = self.views.draw((width, height), np.random.default_rng(np.random.randint(2**31)))
-        image, warped = warp_image(results['img'], view), warp_outlines(outlines.geometries, view)
+        image = warp_image(results['img'], view, self.border_val)
+        warped = warp_outlines(outlines.geometries, view)
         results.update(
             img=image,
             img_shape=image.shape[:2],
