@@ -17,6 +17,7 @@ MAX_VERTICES = 100_000
 IMAGE_SUFFIXES = ('.png', '.jpg', '.jpeg', '.bmp', '.tif', '.tiff', '.webp')
 # How a complete file ends, by Pillow's name for its format.
 _ENDINGS = {'PNG': b'IEND\xaeB`\x82', 'JPEG': b'\xff\xd9'}
+_TAIL_BYTES = 1 << 16  # The most that a camera's EXIF block holds.
 
 
 def read_json(path: str | Path) -> Any:
@@ -49,11 +50,14 @@ def image_size(path: str | Path) -> tuple[int, int]:
             raise InputError(f'an image may have 1 to {MAX_IMAGE_PIXELS:,} pixels') from error
         width, height = image.size
         check_image_size(width, height)
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        tail = file.read()
+        whole = image.format in _ENDINGS and tail.endswith(_ENDINGS[image.format])
+        # A PNG's EXIF block can follow its pixels. OpenCV obeys it; Pillow sees it on loading.
+        if not whole or b'eXIf' in tail:
+            image.load()
         # Asking a PNG that has no EXIF block for one would decode all its pixels.
         turned = 'exif' in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-        file.seek(-8, os.SEEK_END)
-        if image.format not in _ENDINGS or not file.read().endswith(_ENDINGS[image.format]):
-            image.load()
     return (height, width) if turned else (width, height)
 
 

@@ -63,7 +63,8 @@ def short_rings(name: str, rings: Sequence[np.ndarray]) -> list[str]:
 def checked_size(image: Path, width: Any, height: Any) -> tuple[int, int]:
     """An image's size, which must be the one that its annotations were drawn on, if they say."""
     size = image_size(image)
-    if (width, height) not in (size, (None, None)):
+    # Some exporters write numbers as text.
+    if (width, height) not in (size, tuple(map(str, size)), (None, None)):
         raise InputError(
             f'the image {image} is {size[0]}x{size[1]}, but its record says {width}x{height}'
         )
