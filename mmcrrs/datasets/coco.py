@@ -42,7 +42,7 @@ def image_splits(images: Sequence[Json], val_ratio: float | None, seed: int) -> 
         if not set(splits) <= {'train', 'val', 'test'}:
             raise InputError("set val_ratio, or give every image a split: 'train', 'val' or 'test'")
         return splits.tolist()
-    free = np.flatnonzero(splits != 'test')
+    free = np.flatnonzero(splits != 'test').tolist()
     groups = [images[i].get('group', images[i]['file_name'].replace('\\', '/')) for i in free]
     splits[free] = np.where(validation_mask(groups, val_ratio, seed), 'val', 'train')
     return splits.tolist()

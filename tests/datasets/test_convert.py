@@ -251,7 +251,9 @@ def test_yolo_layouts_keep_their_own_split(root, settings, folders):
 
 def test_yolo_counts_what_it_leaves_out(root):
     write_one('yolo', root)
-    save(root / 'data.yaml', 'train: images\nval: images\nnames: [car]')
+    save(root / 'data.yaml', 'train: all.txt\nval: all.txt\nnames: [car]')
+    save(root / 'all.txt', 'images/a.png\nimages/empty.png\nimages/none.png')
+    save(root / 'images' / 'unlisted.png')
     save(root / 'labels' / 'a.txt', '\n'.join([yolo_row(), yolo_row(), '0 0.5 0.5']))
     save(root / 'images' / 'empty.png')
     save(root / 'labels' / 'empty.txt', '')
@@ -264,6 +266,7 @@ def test_yolo_counts_what_it_leaves_out(root):
         ('no area', 'a.txt: line 3 (car)'),
         ('without a label file', 'none.png'),
         ('label file without', 'orphan.txt'),
+        ('does not list', 'unlisted.png'),
     ):
         assert [place.endswith(end) for place in remarked(summary, words)] == [True]
     # Validating on the training images is no split, so none is recorded.
@@ -459,12 +462,32 @@ def test_files_as_people_save_them_reach_training_like_clean_ones(kind, root):
         assert same(sample['gt_bboxes'].geometries[0], L_SHAPE)
 
 
+def test_a_png_may_have_its_exif_block_after_its_pixels(root):
+    exif = Image.Exif()
+    exif[ORIENTATION] = 6
+    write_one('yolo', root, image=np.rot90(pixels_of(L_SHAPE)), exif=exif)
+    data = (root / 'images' / 'a.png').read_bytes()
+    a, b, c = (data.index(chunk) - 4 for chunk in (b'eXIf', b'IDAT', b'IEND'))
+    (root / 'images' / 'a.png').write_bytes(data[:a] + data[b:c] + data[a:b] + data[c:])
+    path = Path(convert('yolo', root)[0].ann_file)
+    sample = load(path, pipeline=[dict(type='LoadImageFromFile'), dict(type='LoadOutlines')])[0]
+    assert np.array_equal(sample['img'][..., 0] > 0, pixels_of(L_SHAPE))
+    assert same(sample['gt_bboxes'].geometries[0], L_SHAPE)
+
+
 def test_a_mask_follows_its_own_exif_rotation(root):
     write_one('masks', root)
     exif = Image.Exif()
     exif[ORIENTATION] = 6
     save(root / 'masks' / 'a.png', np.rot90(pixels_of(L_SHAPE)).astype(np.uint8), exif=exif)
     assert same(objects_of(convert('masks', root)[0])[0][1], L_SHAPE)
+
+
+def test_numbers_written_as_text(root):
+    save(root / 'a.png')
+    points = np.array(CORNERS).astype(str).tolist()
+    save(root / 'a.json', labelme([shape(points=points)], imageWidth='80', imageHeight='50'))
+    assert same(objects_of(convert('labelme', root)[0])[0][1], L_SHAPE)
 
 
 def test_class_names_stay_text(root):

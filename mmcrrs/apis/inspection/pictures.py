@@ -48,7 +48,7 @@ def plot_fits(rows: Sequence[tuple[str, Mapping[str, float]]], path: Path) -> No
 def draw_sample(sample: Mapping[str, Any], classes: Sequence[str]) -> np.ndarray:
     """An RGB tile of a sample before packing: outlines in white under stars in class colours."""
     outlines, ignored = sample['gt_bboxes'], sample['gt_ignore_flags'].astype(bool)
-    image = np.ascontiguousarray(sample['img'][..., ::-1].clip(0, 255), np.uint8)
+    image: np.ndarray = np.ascontiguousarray(sample['img'][..., ::-1].clip(0, 255), np.uint8)
     zoom = TILE / max(image.shape[:2])
     method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
     image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=method)

@@ -67,7 +67,7 @@ def _objects(
     """Shapes that share a label and a `group_id` are one object."""
     check_object_count(len(shapes))
     parts: dict[tuple[str, object], list[Geometry]] = {}
-    places = {}
+    places: dict[tuple[str, object], tuple[str, str]] = {}
     for number, shape in enumerate(shapes, 1):
         with naming(f'shape {number}'):
             label, kind = shape['label'], shape.get('shape_type') or 'polygon'

@@ -30,9 +30,9 @@ def _id_text(value: int) -> str:
 
 def _has_shuffled_palette(image: Image.Image) -> bool:
     """Whether black is drawn but is not entry 0, as after a PNG optimiser."""
-    drawn = np.reshape(image.getpalette() or [], (-1, 3)).any(1)
-    used = [index for _, index in image.getcolors() or ()]
-    return bool(drawn[0] and not drawn[used].all())
+    palette = np.reshape(image.getpalette() or [], (-1, 3))
+    used = np.flatnonzero(image.histogram()[: len(palette)])
+    return bool(palette[0].any() and (palette[used] == 0).all(1).any())
 
 
 def read_ids(path: Path) -> np.ndarray:

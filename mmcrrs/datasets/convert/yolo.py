@@ -27,7 +27,7 @@ from .source import (
 MAX_YAML_BYTES = 1 << 20
 # Coordinates are shares of the image's sides. Farther than this outside it, they must be pixels.
 MARGIN = 0.5
-_NOTHING = (None, '', 'null', '~', [])
+_NOTHING: tuple[Any, ...] = (None, '', 'null', '~', [])
 
 
 def _find_yaml(path: Path) -> Path:
@@ -85,7 +85,7 @@ def _splits(settings: Json, path: Path, finder: Finder, source: Source) -> dict[
         roots += filter(None, [_locate(settings['path'], roots, finder)])
     images: dict[Path, str | None] = {}
     for split in ('train', 'val', 'test'):
-        entries = settings.get(split) or ('images' if split == 'train' else None)
+        entries: Any = settings.get(split) or ('images' if split == 'train' else None)
         if entries in _NOTHING:
             continue
         for entry in entries if isinstance(entries, list) else [entries]:
@@ -102,13 +102,28 @@ def _splits(settings: Json, path: Path, finder: Finder, source: Source) -> dict[
     return images
 
 
+def _images_root(image: Path) -> Path | None:
+    return next((parent for parent in image.parents if fold(parent.name) == 'images'), None)
+
+
 def _label_folder(image: Path, finder: Finder) -> Path:
     """The image's folder with the last `images` in its path changed to `labels`, if it exists."""
-    for parent in image.parents:
-        if fold(parent.name) == 'images':
-            labels = finder.find(parent.parent, 'labels', *image.parent.relative_to(parent).parts)
-            return labels or image.parent
+    if root := _images_root(image):
+        below = image.parent.relative_to(root).parts
+        return finder.find(root.parent, 'labels', *below) or image.parent
     return image.parent
+
+
+def _remark_unused(source: Source, folders: dict[Path, Path]) -> None:
+    """Name the files that lie among the listed ones, given each listed image's label folder."""
+    used = {sample.origin for sample in source.samples} | folders.keys()
+    roots = {_images_root(image) for image, folder in folders.items() if folder != image.parent}
+    for root in sorted(filter(None, roots)):
+        unused = [path for path in walk_files(root, IMAGE_SUFFIXES) if path not in used]
+        source.remark('image that the YAML file does not list, left out', unused)
+    for folder in sorted(set(folders.values())):
+        unused = [path for path in list_files(folder, ('.txt',)) if path not in used]
+        source.remark('label file without a listed image, left out', unused)
 
 
 def _parse_row(row: str, names: dict[int, str], boxes: bool) -> tuple[str, np.ndarray]:
@@ -170,13 +185,5 @@ def read_yolo(path: Path, boxes: bool = False) -> Source:
         return Sample(image, size, objects, extras, labels)
 
     source.read_all(sorted(splits), read)
-    root = Path(os.path.abspath(path.parent))
-    used = {sample.origin for sample in source.samples} | splits.keys()
-    for kind, folder, suffixes in (
-        ('image that the YAML file does not list', 'images', IMAGE_SUFFIXES),
-        ('label file without a listed image', 'labels', ('.txt',)),
-    ):
-        files = [p for p in walk_files(root, suffixes) if p not in used]
-        inside = [p for p in files if folder in map(fold, p.relative_to(root).parts)]
-        source.remark(f'{kind}, left out', inside)
+    _remark_unused(source, folders)
     return source
