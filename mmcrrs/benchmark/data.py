@@ -12,6 +12,7 @@ from mmdet.registry import DATASETS
 
 from ..apis import load_config
 from ..datasets import WoodScapeDataset
+from ..datasets.base import collector_paused
 from ..datasets.synthetic import write_dataset
 from ..geometry import star_to_polygon
 from .shapes import HEIGHT, WIDTH, random_stars
@@ -56,6 +57,7 @@ def opening_contest(scratch: Path, files: int = 8234, objects: int = 16) -> Cont
     """Ours also checks each image's header, reads its calibration, and repairs and clips."""
     root = _write_woodscape(scratch, files, objects, objects + 78)
 
+    @collector_paused()  # As ours does, since it saves a good part of the time.
     def peer() -> None:
         for path in sorted((root / 'instance_annotations').iterdir()):
             with open(path) as file:

@@ -1,5 +1,6 @@
 """What the polygon datasets share: reading every record up front, and reporting on it."""
 
+import gc
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -31,6 +32,18 @@ def ranks_share_reading() -> Iterator[None]:
         _SHARED.reset(token)
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Parsing makes millions of small lists and no cycles, for the collector to scan in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class PolygonDataset(BaseDetDataset):
     """A dataset whose instances carry an `outline`.
 
@@ -57,6 +70,10 @@ class PolygonDataset(BaseDetDataset):
             raise InputError(f'classes must not repeat a name, got {list(classes)}')
         super().__init__(**kwargs)
 
+    def full_init(self) -> None:
+        with collector_paused():
+            super().full_init()
+
     def read_all(self, items: Sequence[T], read: Callable[[T, Findings], Record]) -> list[Record]:
         """One record for each item, with every problem found before the first iteration."""
         rank, ranks = get_dist_info() if _SHARED.get() else (0, 1)
@@ -66,6 +83,7 @@ class PolygonDataset(BaseDetDataset):
                 records.append(read(item, findings))
             except InputError as error:
                 findings.errors.append(str(error))
+                gc.collect(0)  # Earlier errors' tracebacks hold their whole files.
         shares = all_gather_object((records, findings)) if ranks > 1 else [(records, findings)]
         records = [record for share, _ in shares for record in share]
         for _, found in shares:
