@@ -11,7 +11,6 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from mmengine.runner import CheckpointLoader
 
@@ -37,6 +36,8 @@ def _unpickle(data: io.BytesIO, map_location: Any) -> Any:
 
 
 def _load_safetensors(path: Path) -> dict[str, Any]:
+    import safetensors.torch  # Not at the top: an install with --no-deps may lack it.
+
     try:
         return safetensors.torch.load_file(path)
     except safetensors.SafetensorError as error:
