@@ -15,6 +15,12 @@ from mmcrrs.models.losses.regression import RegressionLosses
 NAMES = sorted(path.stem for path in (CONFIGS / 'ablations').glob('*.py'))
 
 
+@pytest.fixture(autouse=True)
+def no_yapf(monkeypatch):
+    """MMEngine reformats the config five times a run, which takes longer than a tiny training."""
+    monkeypatch.setattr('mmengine.config.config.FormatCode', lambda text, **_: (text, False))
+
+
 def test_mim_can_find_every_config_by_its_name():
     counts = Counter(path.name for path in CONFIGS.rglob('*.py'))
     assert [name for name, count in counts.items() if count > 1] == []
@@ -57,7 +63,11 @@ def test_the_box_baseline_is_stock_yolox():
 @pytest.mark.parametrize('name', NAMES)
 def test_every_ablation_trains_and_validates(name, scenes, tmp_path):
     # With no threshold, even an untrained model sends detections through NMS and the metric.
-    options = {'model.test_cfg.score_thr': 0.0, 'default_hooks.checkpoint.save_best': None}
+    options = {
+        'model.test_cfg.score_thr': 0.0,
+        'default_hooks.checkpoint.save_best': None,
+        'train_dataloader.dataset.indices': 8,
+    }
     cfg = tiny_config(scenes, tmp_path, f'ablations/{name}.py', options)
     assert 0 <= run_training(cfg)['polygon/mAP'] <= 1
 

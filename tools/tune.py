@@ -59,6 +59,8 @@ def main(argv: list[str] | None = None) -> None:
     sliced = on_training_slices(short, args.train_images, args.held_out_images, args.seed)
     trials = evolve(sliced, work_dir, args.population, args.seed, args.processes)
     best = search(trials, full, work_dir, args.trials, args.threshold)
+    if best.fitness == 0:
+        print('Every trial scored 0, so nothing was learnt: raise --max-epochs or --train-images.')
     print(f'Trial {best.number} is the best. Its config, for all the data: {work_dir / "best.py"}')
 
 
