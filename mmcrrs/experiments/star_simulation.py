@@ -62,7 +62,8 @@ class StarCases(NamedTuple):
 
 def read_outlines(path: str | Path) -> tuple[np.ndarray, int]:
     """The outlines of a COCO file, and how many were left out as crowds or as too small."""
-    content, outlines = read_json(path), []
+    content = read_json(path)
+    outlines: list[shapely.Geometry] = []
     with naming(path):
         sizes = {image['id']: (image['width'], image['height']) for image in content['images']}
         for position, annotation in enumerate(content['annotations']):
