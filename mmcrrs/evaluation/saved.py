@@ -45,7 +45,8 @@ def _shared_depth(a: list[str], b: list[str]) -> int:
 
 def _match_images(images: Mapping[Any, Json], records: Sequence[Json]) -> dict[int, Any]:
     """For each record that the file lists, its id there. Folders count only to break a tie."""
-    namesakes, ids = defaultdict(list), {}
+    namesakes = defaultdict(list)
+    ids: dict[int, Any] = {}
     for index, record in enumerate(records):
         parts = _parts(record['img_path'])
         namesakes[parts[0]].append((index, parts))
