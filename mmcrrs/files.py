@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,13 +20,13 @@ _ENDINGS = {'PNG': b'IEND\xaeB`\x82', 'JPEG': b'\xff\xd9'}
 _TAIL_BYTES = 1 << 16  # The most that a camera's EXIF block holds.
 
 
-def read_json(path: str | Path) -> Any:
+def read_json(path: str | Path, parse: Callable[[bytes], Any] = json.loads) -> Any:
     """The content of a JSON file, with or without a byte-order mark."""
-    with naming(path):
-        if (size := os.path.getsize(path)) > MAX_JSON_BYTES:
+    with naming(path), open(path, 'rb') as file:
+        if (size := os.fstat(file.fileno()).st_size) > MAX_JSON_BYTES:
             raise InputError(f'it has {size:,} bytes, and the limit is {MAX_JSON_BYTES:,}')
         try:
-            return json.loads(Path(path).read_bytes())
+            return parse(file.read())
         except json.JSONDecodeError as error:
             raise InputError(f'not valid JSON, or cut short: {error}') from error
 

@@ -37,6 +37,14 @@ def fresh_state(request):
     MessageHub.get_instance(request.node.nodeid)
 
 
+@pytest.fixture(scope='session', autouse=True)
+def no_yapf():
+    """Reformatting a config's text takes longer than a tiny training. Subprocesses still do it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr('mmengine.config.config.FormatCode', lambda text, **_: (text, False))
+        yield
+
+
 @pytest.fixture
 def log(request, tmp_path):
     """A function that returns what MMEngine has logged in this test, outside of any runner."""

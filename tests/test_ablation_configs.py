@@ -15,12 +15,6 @@ from mmcrrs.models.losses.regression import RegressionLosses
 NAMES = sorted(path.stem for path in (CONFIGS / 'ablations').glob('*.py'))
 
 
-@pytest.fixture(autouse=True)
-def no_yapf(monkeypatch):
-    """MMEngine reformats the config five times a run, which takes longer than a tiny training."""
-    monkeypatch.setattr('mmengine.config.config.FormatCode', lambda text, **_: (text, False))
-
-
 def test_mim_can_find_every_config_by_its_name():
     counts = Counter(path.name for path in CONFIGS.rglob('*.py'))
     assert [name for name, count in counts.items() if count > 1] == []

@@ -1,8 +1,11 @@
 """WoodScape's instance annotation files, and how their tags map to classes."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..errors import InputError, naming
 from ..files import read_json
@@ -42,6 +45,32 @@ BACKGROUND_TAGS = (
 )
 # fmt: on
 KNOWN_TAGS = frozenset(BACKGROUND_TAGS + IGNORE_TAGS).union(*CLASS_TAGS.values())
+
+
+def _quote_list(text: bytes) -> bytes:
+    """`: [...] rest` as `:"[...]" rest`, where the list holds no strings or objects."""
+    plain = text.partition(b'"')[0].partition(b'}')[0]
+    start, end = plain.find(b'['), plain.rfind(b']') + 1
+    if not 0 < start < end or plain[:start].strip() != b':':
+        return text
+    return b':"%b"%b' % (plain[start:end], text[end:])
+
+
+def _parse_lazily(data: bytes) -> Any:
+    """Parse a file with each `segmentation` left as text.
+
+    Nearly all of a file is background coordinates, and making lists of them is most of the work.
+    """
+    key = b'"segmentation"'
+    head, *rest = data.split(key)
+    try:
+        return json.loads(key.join([head, *map(_quote_list, rest)]), strict=False)
+    except json.JSONDecodeError:
+        return json.loads(data)  # For an error with the position in the real file.
+
+
+def _ring(segmentation: Any) -> np.ndarray:
+    return parse_ring(json.loads(segmentation) if isinstance(segmentation, str) else segmentation)
 
 
 def tag_labels(class_tags: Sequence[Sequence[str]], ignore_tags: Sequence[str]) -> dict[str, int]:
@@ -88,7 +117,7 @@ def read_annotation(
     path: Path, image: Path, labels: Mapping[str, int], findings: Findings
 ) -> dict[str, Any]:
     """The `width`, `height`, `instances` and `tags` in one file. Background is never parsed."""
-    content = read_json(path)
+    content = read_json(path, _parse_lazily)
     with naming(path):
         if not isinstance(content, dict) or len(content) != 1:
             raise InputError('expected one top-level key, with the annotations under it')
@@ -101,7 +130,7 @@ def read_annotation(
             name = f'{path}: annotation {position} ({first["tags"][0]})'
             if any(_is_hidden(piece.get('states') or {}) for *_, piece in pieces):
                 label = NO_CLASS
-            rings.append([parse_ring(piece['segmentation']) for *_, piece in pieces])
+            rings.append([_ring(piece['segmentation']) for *_, piece in pieces])
             findings.dropped += short_rings(name, rings[-1])
             objects.append((name, label, label == NO_CLASS))
             tags.update(piece['tags'][0].lower() for *_, piece in pieces)

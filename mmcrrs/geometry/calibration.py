@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -31,12 +32,17 @@ def read_lens(path: str | Path) -> Lens:
         parse = _PARSERS.get(path.suffix.lower())
         if parse is None:
             raise InputError(f'a calibration file must end in one of {", ".join(_PARSERS)}')
-        record = parse(path.read_text(encoding='utf-8-sig').strip())
-        if not isinstance(record, dict):
-            raise InputError('expected a mapping of calibration values')
-        if 'intrinsic' in record:
-            return _woodscape_lens(record['intrinsic'])
-        return _opencv_lens({str(key).lower(): value for key, value in record.items()})
+        return _parse_lens(parse, path.read_bytes())
+
+
+@lru_cache(maxsize=32)  # A dataset has a file for each image, but only a few cameras.
+def _parse_lens(parse: Callable[[str], Any], data: bytes) -> Lens:
+    record = parse(data.decode('utf-8-sig').replace('\r\n', '\n').strip())
+    if not isinstance(record, dict):
+        raise InputError('expected a mapping of calibration values')
+    if 'intrinsic' in record:
+        return _woodscape_lens(record['intrinsic'])
+    return _opencv_lens({str(key).lower(): value for key, value in record.items()})
 
 
 def woodscape_intrinsic(lens: PolynomialLens) -> dict[str, Any]:

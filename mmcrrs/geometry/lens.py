@@ -119,6 +119,8 @@ class PolynomialLens(Lens):
         return np.array([[1.0, 0.0], [0.0, self.aspect_ratio]])
 
     def resized(self, width: int, height: int) -> 'PolynomialLens':
+        if (width, height) == (self.width, self.height):
+            return self
         sx, sy = width / self.width, height / self.height
         return PolynomialLens(
             width,

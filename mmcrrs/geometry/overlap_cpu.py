@@ -14,6 +14,12 @@ MIN_WIDTH = 1e-100
 
 
 @kernel
+def _columns(rings: np.ndarray) -> np.ndarray:
+    """Room for one coordinate of a block. Views of one array would not vectorise in Numba 0.65."""
+    return np.zeros((rings.shape[1] + 1, LANES))
+
+
+@kernel
 def _gather(rings: np.ndarray, index: np.ndarray, x: np.ndarray, y: np.ndarray) -> int:
     """Transpose `rings[index]` into closed columns of x and y. Return the edges in use."""
     edges = 1
@@ -51,8 +57,8 @@ def _slopes_and_area(
 def signed_areas(a: np.ndarray, b: np.ndarray, ia: np.ndarray, ib: np.ndarray) -> np.ndarray:
     """Signed areas (3, P) of the intersection, of `a[ia]` and of `b[ib]`."""
     out = np.empty((3, len(ia)))
-    ax, ay, am = np.zeros((3, a.shape[1] + 1, LANES))
-    bx, by, bm = np.zeros((3, b.shape[1] + 1, LANES))
+    ax, ay, am = _columns(a), _columns(a), _columns(a)
+    bx, by, bm = _columns(b), _columns(b), _columns(b)
     for start in range(0, len(ia), LANES):
         lanes = min(LANES, len(ia) - start)
         edges_a = _gather(a, ia[start : start + lanes], ax, ay)
@@ -93,8 +99,8 @@ def boundary_gradient(
 ) -> np.ndarray:
     """The gradient for `a`, given those of the signed intersection and of a's signed area."""
     out = np.zeros_like(a)
-    ax, ay = np.zeros((2, a.shape[1] + 1, LANES))
-    bx, by = np.zeros((2, b.shape[1] + 1, LANES))
+    ax, ay = _columns(a), _columns(a)
+    bx, by = _columns(b), _columns(b)
     inside, moment = np.zeros(LANES), np.zeros(LANES)
     for start in range(0, len(ia), LANES):
         lanes = min(LANES, len(ia) - start)

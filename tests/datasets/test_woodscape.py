@@ -114,6 +114,25 @@ def test_a_cut_file_stops_the_run_and_a_two_point_outline_is_dropped(tmp_path, l
         WoodScapeDataset(data_root=root)
 
 
+@pytest.mark.parametrize(
+    'layout', [dict(indent=2), dict(separators=(',', ' : ')), dict(sort_keys=True)]
+)
+def test_any_layout_of_the_json_reads_the_same(tmp_path, layout):
+    pieces = [
+        piece('car', note='"segmentation": [[0, 0]]', kind='segmentation'),
+        piece('sky', [{'x': 1}]),
+        piece('sky', None),
+        piece('bus', box_ring(1.5, 2e-1, 9, 9)),
+    ]
+    root = write(tmp_path, {'1_FV': pieces})
+    path = tmp_path / 'instance_annotations/1_FV.json'
+    path.write_bytes(
+        json.dumps(json.loads(path.read_text()), **layout).replace('\n', '\r\n').encode('utf-8-sig')
+    )
+    instances = WoodScapeDataset(data_root=root).get_data_info(0)['instances']
+    assert [instance['bbox'] for instance in instances] == [[10, 10, 30, 20], [1.5, 0.2, 9, 9]]
+
+
 def test_every_problem_is_reported_at_once(tmp_path):
     root = write(tmp_path, {'1_FV': [], '2_FV': [], '3_FV': [dict(tags=['car'])], '4_FV': []})
     (tmp_path / 'rgb_images/1_FV.png').unlink()

@@ -32,9 +32,3 @@ def training(monkeypatch):
     fake = FakeTraining()
     monkeypatch.setattr(runs, 'run_tied', fake)
     return fake
-
-
-@pytest.fixture(autouse=True)
-def no_yapf(monkeypatch):
-    """MMEngine reformats the config five times a run, which takes longer than a tiny training."""
-    monkeypatch.setattr('mmengine.config.config.FormatCode', lambda text, **_: (text, False))
