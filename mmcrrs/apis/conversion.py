@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from mmdet.registry import DATASETS, MODELS
 from mmengine import Config, DefaultScope
+from mmengine.model import bias_init_with_prob
 
 from ..compat.checkpoint_saving import to_plain
 from ..engine.runner import inference_settings
@@ -31,7 +32,9 @@ def convert_box_checkpoint(
     with DefaultScope.overwrite_default_scope('mmdet'):
         metainfo = DATASETS.build(dict(dataset, lazy_init=True)).metainfo
         model = MODELS.build(copy.deepcopy(cfg.model))
-        model.bbox_head.init_weights()  # New classes start with a low score.
+    # New classes start at YOLOX's low score. `init_weights` would print every layer's name.
+    for conv in getattr(model.bbox_head, 'multi_level_conv_cls', ()):
+        conv.bias.data.fill_(bias_init_with_prob(0.01))
     result = warm_start(model, source, metainfo['classes'])
     meta = dict(dataset_meta=to_plain(metainfo), mmcrrs=inference_settings(cfg))
     with atomic_path(out) as partial:

@@ -128,11 +128,13 @@ def test_the_switch_starts_a_run_and_not_a_resume(cfg, box_model, box_file, tmp_
 
 
 def test_the_tool_writes_a_checkpoint_that_predicts(cfg, box_file, tmp_path):
+    cfg.test_dataloader.dataset.class_tags = {name: [name] for name in [*CLASSES[:7], 'new']}
     cfg.dump(tmp_path / 'config.py')
     argv = [str(tmp_path / 'config.py'), str(box_file), str(tmp_path / 'star.pth')]
     support.tool('convert_box_checkpoint').main(argv)
     found = PolygonInferencer(tmp_path / 'star.pth', 'cpu')(np.zeros((60, 80), np.uint8))
     assert np.shape(found['predictions'][0]['polygons']) == (100, 24, 2)
+    assert 'new' not in found['predictions'][0]['names']
     with pytest.raises(InputError, match='this is an input'):
         convert_box_checkpoint(cfg, box_file, box_file, overwrite=True)
 
