@@ -1,11 +1,12 @@
 """The overlap primitive in plain torch: the reference, and the path for every device but the CPU.
 
-With s the sign of an edge's dx, and f and g two edges as functions of x,
+A ring is a signed sum of the trapezoids under its edges, so an intersection is a sum over pairs of
+edges. Edge i of A has height f_i(x) and direction s_i = ±1 along x; edge j of B has g_j and s_j:
 
     area(A ∩ B) = −½ Σ_i Σ_j s_i s_j ∫ |f_i(x) − g_j(x)| dx
 
-over the x-range that both edges span. This needs no sorting and no special cases, and holds for
-concave shapes. The result is signed: it changes sign with the winding of either ring.
+Each integral is over the x that the two edges have in common. Concavity changes nothing. The result
+is signed: reversing either ring negates it.
 
 Shapes: P pairs; V and W vertices in a ring of `a` and of `b`.
 """
@@ -67,9 +68,10 @@ def signed_areas(a: Tensor, b: Tensor) -> Tensor:
 def boundary_gradient(a: Tensor, b: Tensor, grad_shared: Tensor, grad_own: Tensor) -> Tensor:
     """The gradient for `a`, given those of the signed intersection and of a's signed area.
 
-    Autograd through the sum above is wrong at vertical edges, so this works from the boundary:
-    each edge of A adds its outward normal times the part of it inside B, shared linearly between
-    its two ends. B's winding number along the edge jumps wherever an edge of B crosses its line.
+    A vertical edge is absent from the sum above, so differentiating that sum would miss it. But
+    moving a vertex sweeps area only along its two edges, in proportion to the nearness of the
+    vertex, and only where they run through B. B's winding number along an edge tells where: it
+    jumps wherever an edge of B crosses that edge's line.
     An edge that lies on B's boundary counts half, so equal polygons have a zero IoU gradient.
     """
     bx0, by0, bx1, by1 = _edges(b)

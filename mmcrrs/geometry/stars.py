@@ -1,4 +1,4 @@
-"""Stars: `(cx, cy, r_0 … r_{N-1})`. Ray k points at 360°·k/N from +x, clockwise on screen."""
+"""Stars: `(cx, cy, r_0 … r_{N-1})`. Ray 0 points right, and the rest turn evenly towards +y."""
 
 from functools import lru_cache
 from typing import TypeVar

@@ -64,8 +64,8 @@ class LoadOutlines(BaseTransform):
 class SampleEqualAngleRays(BaseTransform):
     """Cast rays from the centroid of each outline's visible part.
 
-    This comes after all augmentation, because a star cannot be stretched, turned or cropped
-    exactly. An outline that has left the frame is dropped.
+    Put it last: moving a star's tips does not give the star of the moved outline.
+    An outline that has left the frame is dropped.
 
     Args:
         num_rays: must equal the head's. Left out of a config, it is taken from the head.

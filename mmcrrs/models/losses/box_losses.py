@@ -1,7 +1,6 @@
 """IoU losses between axis-aligned rectangles, each given as (cx, cy, w, h).
 
-MMDetection's are not used: its `EIoULoss` is another paper's "Extended IoU", and its `SIoULoss`
-by default falls to 0 as boxes move apart.
+MMDetection's `EIoULoss` and `SIoULoss` compute something else: see docs/method.md.
 """
 
 import math
