@@ -108,5 +108,7 @@ class SafeCheckpointHook(CheckpointHook):
             super()._save_checkpoint(runner)
 
     def _save_best_checkpoint(self, runner: Runner, metrics: dict[str, float]) -> None:
+        if not hasattr(self, 'file_backend'):
+            return  # `Runner.val` without training, on which the stock hook raises.
         with self._removing_last():
             super()._save_best_checkpoint(runner, metrics)

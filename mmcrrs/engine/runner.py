@@ -49,6 +49,7 @@ class PolygonRunner(CompatRunner):
 
     _classes: list[str] | None = None
     _training = False
+    _has_loaded: bool
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> 'PolygonRunner':
@@ -117,6 +118,8 @@ class PolygonRunner(CompatRunner):
         checkpoint = super().load_checkpoint(filename, *args, **kwargs)
         if self._resume or not self._training:
             self._check_same_model(filename, checkpoint)
+        elif skipped := self._unloaded(checkpoint):  # MMEngine prints these, but not to the log.
+            self.logger.warning(f'{len(skipped)} tensors are not loaded: {", ".join(skipped)}')
         if self._resume and self._training:
             planned = checkpoint.get('message_hub', {}).get('runtime_info', {}).get('max_iters')
             if 'optimizer' not in checkpoint:
@@ -135,11 +138,16 @@ class PolygonRunner(CompatRunner):
             raise InputError(
                 f'{filename}: it was trained on {list(classes)}, but the config has {self._classes}'
             )
+        if unloaded := self._unloaded(checkpoint):
+            raise InputError(
+                f"{filename}: it does not fit the config's model, first at {unloaded[0]}"
+            )
+
+    def _unloaded(self, checkpoint: dict[str, Any]) -> list[str]:
+        """The model's parameters that a checkpoint lacks, or has in another shape."""
         saved = checkpoint.get('state_dict', checkpoint)
-        shapes = {name.removeprefix('module.'): tensor.shape for name, tensor in saved.items()}
-        for name, tensor in bare_model(self).named_parameters():
-            if shapes.get(name) != tensor.shape:
-                raise InputError(f"{filename}: it does not fit the config's model, first at {name}")
+        shapes = {k.removeprefix('module.'): getattr(v, 'shape', None) for k, v in saved.items()}
+        return [k for k, v in bare_model(self).named_parameters() if shapes.get(k) != v.shape]
 
     def train(self) -> torch.nn.Module:
         self._training = True

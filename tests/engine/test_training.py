@@ -103,6 +103,12 @@ def test_testing_repeats_the_last_validation_and_draws_each_image(trained, tmp_p
     ] * 2
 
 
+def test_validating_without_training_saves_nothing(trained, tmp_path):
+    cfg = load_config(trained[0], {'load_from': str(trained[1])}, work_dir=tmp_path)
+    assert 'polygon/mAP' in build_runner(cfg).val()
+    assert list(tmp_path.glob('*.pth')) == []
+
+
 def test_testing_refuses_a_checkpoint_of_another_model(trained, tmp_path):
     config, checkpoint = trained
     with pytest.raises(InputError, match=r'epoch_2\.pth: it does not fit.*conv_reg'):
