@@ -8,8 +8,8 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         'rows',
         nargs='*',
-        help='any of iou, iou-backward, loss, pipeline, predict, predict-masks, score, open and '
-        'growth (default: all)',
+        help='any of iou, iou-backward, loss, pipeline, predict, predict-masks, score, open, '
+        'open-no-gc and growth (default: all)',
     )
     parser.add_argument('--device', default='cpu', help='for the IoU, loss and prediction rows')
     return parser.parse_args(argv)

@@ -57,6 +57,12 @@ COMPARISONS = {
     ),
     'score': Row('Scoring, an image', 'pycocotools', 1 / 3, lambda *_: scoring_contest()),
     'open': Row('Opening the data, a file', 'json.load', 2, lambda _, s: opening_contest(s)),
+    'open-no-gc': Row(
+        'Opening the data, a file',
+        'json.load, no GC',
+        2,
+        lambda _, s: opening_contest(s, pause_peer=True),
+    ),
 }
 
 # Builds a contest, given the device, a scratch folder and how many times the usual load to give it.
