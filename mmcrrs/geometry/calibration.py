@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 import numpy as np
 import yaml
 
-from mmcrrs.errors import InputError, naming
-from mmcrrs.geometry.lens import Lens, OpenCVFisheyeLens, PolynomialLens
+from ..errors import InputError, naming
+from .lens import Lens, OpenCVFisheyeLens, PolynomialLens
 
 #: Real files take under 1 KB, or some hundred KB when OpenCV stores the board's corners too.
 MAX_CALIBRATION_BYTES = 4 * 2**20

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import ArrayLike
 
-from mmcrrs.errors import InputError, require_positive
+from ..errors import InputError, require_positive
 
 # A table this fine starts Newton's method so close that two steps reach rounding error.
 _TABLE_SIZE = 2048

@@ -5,6 +5,6 @@ projected by a `camera`. The picture (`painting`) and the labels (`labels`) come
 polygons, so they agree at any size.
 """
 
-from mmcrrs.datasets.synthetic.writer import write_dataset
+from .writer import write_dataset
 
 __all__ = ['write_dataset']

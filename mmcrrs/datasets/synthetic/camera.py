@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 from shapely import affinity
 
-from mmcrrs.geometry.lens import WOODSCAPE_FRONT
+from ...geometry.lens import WOODSCAPE_FRONT
 
 LENS = WOODSCAPE_FRONT
 #: Each camera's heading in degrees, clockwise from the direction of travel.

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import shapely
 
-from mmcrrs.datasets.synthetic.camera import LENS, Camera, field_of_view
-from mmcrrs.datasets.synthetic.scene import Figure, Scene
-from mmcrrs.geometry.calibration import woodscape_intrinsic
+from ...geometry.calibration import woodscape_intrinsic
+from .camera import LENS, Camera, field_of_view
+from .scene import Figure, Scene
 
 # Both in pixels of `LENS`. No annotator would outline a smaller sliver.
 _MIN_PIECE_AREA = 16.0

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import shapely
 
-from mmcrrs.datasets.synthetic.camera import LENS, RIM_ANGLE, Camera, bonnet
-from mmcrrs.datasets.synthetic.scene import Figure, Scene
+from .camera import LENS, RIM_ANGLE, Camera, bonnet
+from .scene import Figure, Scene
 
 # OpenCV takes vertices as integers with this many bits after the binary point.
 _SHIFT = 4

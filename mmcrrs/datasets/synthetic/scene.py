@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from mmcrrs.datasets.synthetic.camera import (
+from .camera import (
     HEADINGS,
     LENS,
     Camera,
@@ -13,8 +13,8 @@ from mmcrrs.datasets.synthetic.camera import (
     field_of_view,
     mount_camera,
 )
-from mmcrrs.datasets.synthetic.sprites import VARIANTS, Sprite, sprite
-from mmcrrs.datasets.synthetic.street import Patch, draw_street, hsv
+from .sprites import VARIANTS, Sprite, sprite
+from .street import Patch, draw_street, hsv
 
 _LIGHTS = (
     'traffic_light_red',

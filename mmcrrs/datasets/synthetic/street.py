@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmcrrs.datasets.synthetic.camera import Camera
+from .camera import Camera
 
 # Buildings further round than this are out of sight, and one right behind the lens would turn
 # inside out in the projection.

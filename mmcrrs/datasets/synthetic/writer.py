@@ -14,11 +14,11 @@ from typing import Any
 import cv2
 from rich.progress import track
 
-from mmcrrs.datasets.synthetic.camera import HEADINGS, LENS
-from mmcrrs.datasets.synthetic.labels import annotation_record, calibration_record
-from mmcrrs.datasets.synthetic.painting import paint_scene
-from mmcrrs.datasets.synthetic.scene import EASY, HARD, compose_scene
-from mmcrrs.errors import InputError, naming
+from ...errors import InputError, naming
+from .camera import HEADINGS, LENS
+from .labels import annotation_record, calibration_record
+from .painting import paint_scene
+from .scene import EASY, HARD, compose_scene
 
 MARKER = 'synthetic.json'
 MAX_IMAGES = 99_999
