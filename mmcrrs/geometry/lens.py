@@ -18,6 +18,7 @@ from ..errors import InputError, require_positive
 # A table this fine starts Newton's method so close that two steps reach rounding error.
 _TABLE_SIZE = 2048
 _NEWTON_STEPS = 2
+_GRID_SEARCHES = 4
 
 
 @dataclass(frozen=True)
@@ -192,12 +193,26 @@ def _vectors(name: str, values: ArrayLike, size: int) -> np.ndarray:
     return array
 
 
+def _first_turn(series: tuple[float, ...]) -> float:
+    """The first angle at which the radius stops growing, or π.
+
+    This searches ever finer grids, because `polyroots` loses the small roots of a series whose
+    last coefficient is almost zero.
+    """
+    derivative, low, high = polynomial.polyder(series), 0.0, np.pi
+    for _ in range(_GRID_SEARCHES):
+        angles = np.linspace(low, high, _TABLE_SIZE)
+        flat = np.flatnonzero(polynomial.polyval(angles[1:], derivative) <= 0)
+        if not len(flat):
+            break
+        low, high = angles[flat[0] : flat[0] + 2]
+    return float(high)
+
+
 @lru_cache(maxsize=256)
 def _radius_table(series: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Angles over the range in which the radius grows, and their radii."""
-    roots = polynomial.polyroots(polynomial.polyder(series))
-    turns = roots.real[(roots.imag == 0) & (roots.real > 0)]
-    angles = np.linspace(0, turns.min(initial=np.pi), _TABLE_SIZE)
+    angles = np.linspace(0, _first_turn(series), _TABLE_SIZE)
     return angles, polynomial.polyval(angles, series)
 
 

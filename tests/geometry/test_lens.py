@@ -5,7 +5,7 @@ import pickle
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mmcrrs.errors import InputError
@@ -92,6 +92,7 @@ def test_round_trip_over_the_whole_range(lens):
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.tuples(*[st.floats(-0.1, 0.1)] * 4), st.floats(0, 0.999), st.floats(0, 7))
+@example((0, 0, -0.0625, 1e-173), 0.5, 0)
 def test_round_trip_for_any_distortion(distortion, share, bearing):
     lens = OpenCVFisheyeLens(640, 480, 200, 210, 320, 240, distortion)
     point = lens.project(rays_at(share * lens.max_angle, bearing))
