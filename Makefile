@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # mim warns about its own use of pkg_resources.
 MIM := PYTHONWARNINGS='ignore:pkg_resources is deprecated' $(BIN)/mim
+# Only the modules in use are byte-compiled, as they load. Without that each start takes 3x as long.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint
 
@@ -14,6 +16,7 @@ install: .venv/installed
 	$(BIN)/python -m pip install --no-compile -r requirements.txt
 	$(BIN)/python -m pip install --no-deps --no-build-isolation -e .
 	ln -sfn "$(CURDIR)/mmcrrs" "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/mmcrrs"
+	$(BIN)/python -c 'import mmcrrs'
 	touch $@
 
 .venv/installed-dev: requirements-dev.txt .venv/installed
