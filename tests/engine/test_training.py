@@ -309,6 +309,6 @@ def test_amp_on_a_cpu_with_every_loss_and_no_predictions(scenes, tmp_path, monke
         run_training(tiny_config(scenes, tmp_path, options=options), amp=True)['polygon/mAP'] == 0
     )
     assert types == {torch.bfloat16}
-    assert all(math.isfinite(value) and value > 0 for value in losses[-1].values())
+    assert all(value.isfinite() and value > 0 for value in losses[-1].values())
     assert len(losses[-1]) == 7
     assert (tmp_path / 'best_polygon_mAP_epoch_1.pth').exists()
