@@ -1,6 +1,7 @@
 """MMEngine's runner, mended for CPUs, for today's torch and for runs that get killed."""
 
 import datetime
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from .noise import is_news
 
 # The settings of MMEngine's schedulers that count steps, `milestones` aside.
 STEP_KEYS = ('begin', 'end', 'T_max', 'step_size', 'total_steps')
+# How many runners this process has started in each second.
+_STARTS: Counter[str] = Counter()
 
 
 def _bounds(scheduler: dict[str, Any]) -> list[Any]:
@@ -48,13 +51,20 @@ class CompatRunner(Runner):
     """Each method here replaces one stock behaviour, and says why."""
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
-        """Start gloo on a CPU: the stock start-up calls `torch.cuda.set_device`."""
+        """Start gloo on a CPU: the stock start-up calls `torch.cuda.set_device`.
+
+        Also make the timestamp unique. It names the logger and the visualiser, so two runners from
+        the same second would share them, and the second would write to the first one's folder.
+        """
         if self.distributed and not is_distributed() and get_device() == 'cpu':
             seconds = env_cfg.get('dist_cfg', {}).get('timeout', 1800)
             torch.distributed.init_process_group(
                 'gloo', timeout=datetime.timedelta(seconds=seconds)
             )
         super().setup_env(env_cfg)
+        _STARTS[self.timestamp] += 1
+        if (count := _STARTS[self.timestamp]) > 1:
+            self._timestamp = f'{self.timestamp}_{count}'
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
         """Keep upstream's notices to itself out of the log."""

@@ -312,3 +312,13 @@ def test_amp_on_a_cpu_with_every_loss_and_no_predictions(scenes, tmp_path, monke
     assert all(value.isfinite() and value > 0 for value in losses[-1].values())
     assert len(losses[-1]) == 7
     assert (tmp_path / 'best_polygon_mAP_epoch_1.pth').exists()
+
+
+def test_runners_from_the_same_second_keep_their_own_logs(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr('mmengine.runner.runner.time.strftime', lambda *_: '20000101_000000')
+    for name in ('first', 'second'):
+        build_runner(tiny_config(scenes, tmp_path / name)).logger.info(f'from the {name} run')
+    for name, other in (('first', 'second'), ('second', 'first')):
+        (log,) = (tmp_path / name).rglob('*.log')
+        assert f'from the {name} run' in log.read_text()
+        assert f'from the {other} run' not in log.read_text()
