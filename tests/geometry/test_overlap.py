@@ -75,7 +75,8 @@ def test_holes_parts_and_coinciding_edges_match_shapely(path, cells):
     frame = shapely.box(-1, -1, 8, 8) - boxes[0]
     outlines = as_outlines([shapely.union_all(boxes[::2]), shapely.union_all(boxes[1::2]), frame])
     packed = torch.tensor(outlines_to_rings(outlines))
-    expected = shapely_iou(outlines[:, None], outlines)
+    # A copy, since Shapely 2.1 cannot take an array together with a view of it.
+    expected = shapely_iou(outlines[:, None].copy(), outlines)
     np.testing.assert_allclose(polygon_iou(packed, packed), expected, 0, 1e-9)
 
 
