@@ -3,7 +3,9 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,14 @@ from ..compat.checkpoint_saving import latest_checkpoint
 from ..engine.switches import apply_switches, set_data_root, set_max_epochs
 from ..errors import InputError, naming
 from ..files import write_text
+from ..visualization import PolygonVisualizer
 
 CONFIG_DIR = Path(__file__).resolve().parents[1] / '.mim' / 'configs'
+# How MMEngine reports an unknown `type`, and Python a setting that is unknown or missing.
+_MISTAKE = re.compile(
+    r'\S+ is not in the \S+ registry'
+    r'|\S*__init__\(\) (got an unexpected keyword|missing \d+ required).*'
+)
 
 
 def find_config(name: str | Path) -> Path:
@@ -56,6 +64,10 @@ def load_config(
             cfg = Config.fromfile(str(path), lazy_import=False)
     except (SyntaxError, NameError) as error:
         raise InputError(f'{path}: {error}') from error
+    except ImportError as error:
+        while isinstance(cause := error.__cause__ or error.__context__, ImportError):
+            error = cause  # MMEngine wraps it twice.
+        raise InputError(f'{path}: {error}; is it on PYTHONPATH?') from error
     apply_switches(cfg)
     with naming('--cfg-options'):
         cfg.merge_from_dict(dict(options or {}))
@@ -66,6 +78,17 @@ def load_config(
         set_max_epochs(cfg, max_epochs)
     cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path('work_dirs', path.stem))
     return cfg
+
+
+@contextmanager
+def _naming_mistakes(cfg: Config) -> Iterator[None]:
+    """Report a misspelt type or setting as bad input. Any other error keeps its traceback."""
+    try:
+        yield
+    except (KeyError, TypeError) as error:
+        if not (mistake := _MISTAKE.match(str(error).lstrip('\'"'))):
+            raise
+        raise InputError(f'{cfg.filename or "the config"}: {mistake[0]}') from error
 
 
 def build_runner(cfg: Config) -> Runner:
@@ -97,8 +120,9 @@ def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> 
         resume, cfg.resume = os.fspath(latest_checkpoint(cfg.work_dir) or ''), False
     if resume:
         cfg.resume, cfg.load_from = True, resume
-    runner = build_runner(cfg)
-    runner.train()
+    with _naming_mistakes(cfg):
+        runner = build_runner(cfg)
+        runner.train()
     if runner.val_loop is None:
         return {}
     scalars = runner.message_hub.log_scalars
@@ -137,6 +161,12 @@ def run_test(
             cfg.test_evaluator if isinstance(cfg.test_evaluator, list) else [cfg.test_evaluator]
         )
         cfg.test_evaluator = [*evaluators, dict(type='DumpDetResults', out_file_path=out)]
-    metrics = build_runner(cfg).test()
+    with _naming_mistakes(cfg):
+        runner = build_runner(cfg)
+        if show_dir is not None and isinstance(runner.visualizer, PolygonVisualizer):
+            dataset = runner.test_dataloader.dataset
+            images = (dataset.get_data_info(i)['img_path'] for i in range(len(dataset)))
+            runner.visualizer.reserve(os.path.abspath(show_dir), images)
+        metrics = runner.test()
     _save_metrics(metrics, Path(cfg.work_dir, 'test_metrics.json'))
     return metrics

@@ -1,6 +1,6 @@
 """MMEngine's visualiser for polygons."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,9 @@ class PolygonVisualizer(Visualizer):
         **kwargs: as for `Visualizer`.
     """
 
+    # A plain attribute: the stock property is None on every rank but the first.
+    dataset_meta: Any = None
+
     def __init__(
         self, name: str = 'visualizer', rays: bool = False, truth: bool = False, **kwargs: Any
     ) -> None:
@@ -90,6 +93,11 @@ class PolygonVisualizer(Visualizer):
             copies += 1
             path = Path(out_file).with_stem(f'{Path(out_file).stem}_{copies}')
         return path
+
+    def reserve(self, folder: str | Path, sources: Iterable[str]) -> None:
+        """Name the pictures of these images now, so that ranks that share them out agree."""
+        for source in sources:
+            self._free_path(str(Path(folder, Path(source).name)), source)
 
     def add_datasample(
         self,

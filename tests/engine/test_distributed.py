@@ -103,9 +103,9 @@ def test_five_images_score_the_same_on_one_rank_and_on_two(trained, scenes, tmp_
 
     run_test(load_config(tmp_path / 'five.py'), trained[1])
     one = json.loads((tmp_path / 'test_metrics.json').read_text())
-    output = launch(
-        'dist_test.sh', tmp_path / 'five.py', trained[1], 2, '--work-dir', tmp_path / 'two'
-    )
+    flags = '--work-dir', tmp_path / 'two', '--show-dir', tmp_path / 'pictures'
+    output = launch('dist_test.sh', tmp_path / 'five.py', trained[1], 2, *flags)
+    assert sorted(path.name for path in (tmp_path / 'pictures').iterdir()) == names
     assert 'outlines of 5 images' in output
     assert 0.05 < one['polygon/mAP'] < 0.95
     assert json.loads((tmp_path / 'two/test_metrics.json').read_text()) == pytest.approx(

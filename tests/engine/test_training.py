@@ -322,3 +322,21 @@ def test_runners_from_the_same_second_keep_their_own_logs(scenes, tmp_path, monk
         (log,) = (tmp_path / name).rglob('*.log')
         assert f'from the {name} run' in log.read_text()
         assert f'from the {other} run' not in log.read_text()
+
+
+@pytest.mark.parametrize(
+    ('options', 'cause'),
+    [
+        ({'model.bbox_head.loss_reg': [dict(type='PolyIoULos')]}, 'PolyIoULos is not in the'),
+        ({'train_dataloader.batchsize': 4}, "unexpected keyword argument 'batchsize'"),
+    ],
+)
+def test_a_misspelt_type_or_setting_is_bad_input(options, cause, scenes, tmp_path):
+    with pytest.raises(InputError, match=f'demo.py: .*{cause}'):
+        run_training(tiny_config(scenes, tmp_path, options=options))
+
+
+def test_a_custom_import_that_is_not_found_is_bad_input(tmp_path):
+    (tmp_path / 'mine.py').write_text("custom_imports = dict(imports=['no_such_loss'])")
+    with pytest.raises(InputError, match=r'mine.py: .*no_such_loss.*PYTHONPATH'):
+        load_config(tmp_path / 'mine.py')

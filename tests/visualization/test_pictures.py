@@ -133,3 +133,15 @@ def test_validation_pictures_reach_tensorboard(scenes, tmp_path):
     runner.visualizer.close()
     events = EventAccumulator(str(next(tmp_path.rglob('events.*')))).Reload()
     assert {(event.width, event.height) for event in events.Images('val_img')} == {(320, 121)}
+
+
+def test_ranks_agree_on_the_pictures_of_images_that_share_a_name(tmp_path):
+    sources = ['left/0.png', 'right/0.png']
+    for shade, source in reversed(list(enumerate(sources))):
+        visualizer = PolygonVisualizer(f'rank {shade}')
+        visualizer.dataset_meta = dict(classes=['thing'])
+        visualizer.reserve(tmp_path, sources)
+        sample = DetDataSample(metainfo=dict(img_path=source))
+        image = np.full((8, 8, 3), shade, np.uint8)
+        visualizer.add_datasample('', image, sample, out_file=str(tmp_path / '0.png'))
+    assert [cv2.imread(str(tmp_path / name)).max() for name in ('0.png', '0_1.png')] == [0, 1]
