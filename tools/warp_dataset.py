@@ -8,7 +8,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument('annotations', metavar='ANNOTATIONS.json', help='a COCO-format file')
     parser.add_argument('out', metavar='OUT_DIR', help='a new or empty folder')
     parser.add_argument(
-        '--images', metavar='DIR', help='the photos (default: images/ beside the annotations)'
+        '--images', metavar='DIR', help='the photos (default: as make_config finds them)'
     )
     parser.add_argument(
         '--calibration', metavar='FILE', help="the lens (default: WoodScape's front camera)"

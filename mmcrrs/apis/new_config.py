@@ -11,7 +11,7 @@ from typing import Any
 from mmengine import Config
 
 from ..compat.config_text import escape_templates
-from ..datasets.coco import IGNORE_CLASS, Json, image_splits
+from ..datasets.coco import IGNORE_CLASS, Json, find_image_folder, image_splits
 from ..engine.switches import LOADERS, get_img_scale, nested_dicts
 from ..errors import InputError, naming
 from ..files import read_json, write_text
@@ -82,15 +82,14 @@ def _read_part(path: str | Path, folder: str | Path | None, fallback: Path | Non
     with naming(path):
         if not isinstance(content, dict) or 'annotations' not in content:
             raise InputError("not in COCO's format: convert it with convert_dataset first")
-        files = [image['file_name'].replace('\\', '/') for image in content['images'][:100]]
-        if not files:
+        if not content['images']:
             raise InputError('it has no images')
         folders = [Path(folder).resolve()] if folder else [home, home / 'images', fallback or home]
-        found = next((f for f in folders if any((f / name).is_file() for name in files)), None)
+        found = find_image_folder(content['images'], folders)
         if found is None:
             raise InputError(
-                f'its image {files[0]} is not in {folders[0]}: give the folder with --images, or '
-                'with --val-images for the validation file'
+                f'its image {content["images"][0]["file_name"]} is not in {folders[0]}: give the '
+                'folder with --images, or with --val-images for the validation file'
             )
         names = {category['id']: str(category['name']) for category in content['categories']}
         ids = {image['id'] for image in content['images']}

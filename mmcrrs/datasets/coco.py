@@ -31,6 +31,17 @@ def _check_unique(kind: str, entries: list[Json]) -> None:
         raise InputError(f'several {kind} have the id {repeated[0]!r}')
 
 
+def image_group(image: Json) -> Any:
+    """What a seeded split keeps together: a record's `group`, or else the image by itself."""
+    return image.get('group', image['file_name'].replace('\\', '/'))
+
+
+def find_image_folder(images: Sequence[Json], folders: Sequence[Path]) -> Path | None:
+    """The first of these folders that holds any of a COCO file's first images."""
+    files = [image['file_name'].replace('\\', '/') for image in images[:100]]
+    return next((f for f in folders if any((f / name).is_file() for name in files)), None)
+
+
 def image_splits(images: Sequence[Json], val_ratio: float | None, seed: int) -> list[str]:
     """Whether each image record is in 'train', 'val' or 'test'.
 
@@ -43,7 +54,7 @@ def image_splits(images: Sequence[Json], val_ratio: float | None, seed: int) -> 
             raise InputError("set val_ratio, or give every image a split: 'train', 'val' or 'test'")
         return splits.tolist()
     free = np.flatnonzero(splits != 'test').tolist()
-    groups = [images[i].get('group', images[i]['file_name'].replace('\\', '/')) for i in free]
+    groups = [image_group(images[i]) for i in free]
     splits[free] = np.where(validation_mask(groups, val_ratio, seed), 'val', 'train')
     return splits.tolist()
 

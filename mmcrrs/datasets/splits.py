@@ -19,5 +19,7 @@ def validation_mask(groups: Sequence[int], ratio: float, seed: int) -> np.ndarra
         raise InputError(f'{len(groups)} image(s) are too few to split into train and val')
     # NumPy promises that `RandomState` draws the same numbers in every version.
     order = np.random.RandomState(seed).permutation(len(sizes))
-    count = np.abs(np.cumsum(sizes[order])[:-1] - ratio * len(groups)).argmin() + 1
+    # Rounded, so that a tie falls the same way in a copy that has several views of each image.
+    wanted = round(ratio * len(groups), 6)
+    count = np.abs(np.cumsum(sizes[order])[:-1] - wanted).argmin() + 1
     return np.isin(member, order[:count])

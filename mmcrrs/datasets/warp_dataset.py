@@ -20,7 +20,7 @@ from ..geometry.calibration import read_lens, woodscape_intrinsic
 from ..geometry.lens import WOODSCAPE_FRONT, Lens, OpenCVFisheyeLens, PolynomialLens
 from ..geometry.warp import MAX_SIDE, RandomViews, warp_image, warp_outlines
 from .base import Record
-from .coco import CocoPolygonDataset, Json
+from .coco import CocoPolygonDataset, Json, find_image_folder, image_group
 from .records import read_instances
 
 CALIBRATION = 'calibration.json'
@@ -43,13 +43,13 @@ def warp_dataset(
 ) -> Counter[str]:
     """Render each photo `views` times into `out`, and count what was written and left out.
 
-    `out` must be new or empty, and appears only once it is complete. It receives `images/` and an
-    annotation file with the name of the source's, so that it can stand in as a data root.
+    `out` must be new or empty, and appears only once it is complete. It has the source's layout,
+    splits and groups, so that it can stand in as a data root.
 
     Args:
         annotations: a COCO-format file.
         out: the folder to write.
-        images: the folder of photos. The default is `images/` beside the annotations.
+        images: the folder of photos. By default it is the file's own, or `images` inside that.
         calibration: the lens's file. The default is WoodScape's front camera.
         width: of the images to write. The default is the calibration's.
         views: how many images to make of each photo.
@@ -64,18 +64,23 @@ def warp_dataset(
         if out.exists() and any(out.iterdir()):
             raise InputError('the folder is not empty; choose a new one')
     source = RandomViews(_sized_lens(calibration, width))
-    content, dataset = _read(annotations, Path(images or annotations.parent / 'images'))
+    content, dataset, photos = _read(annotations, images)
+    home = annotations.parent.resolve()
+    inside = photos.relative_to(home) if photos.is_relative_to(home) else Path('images')
+    # Names that start from the file's own folder still get a subfolder.
+    prefix = '' if inside.parts else 'images/'
     counts = Counter({'images': 0, 'objects': 0, _UNSEEN: 0, _SLIVERS: 0})
     counts[_DEGENERATE] = len(dataset.findings.dropped)
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix='.partial-', dir=out.parent) as scratch:
-        folder = Path(scratch, 'set', 'images')
+        folder = Path(scratch, 'set', inside, prefix)
         folder.mkdir(parents=True)
-        warped = _write_images(content, _render(dataset, source, views, seed), folder, counts)
+        rendered = _render(dataset, source, views, seed)
+        warped = _write_images(content, rendered, folder, prefix, counts)
         (folder / CALIBRATION).write_text(json.dumps(_calibration(source.lens)), encoding='utf-8')
-        (folder.parent / annotations.name).write_text(json.dumps(warped), encoding='utf-8')
-        folder.parent.rename(out)
+        Path(scratch, 'set', annotations.name).write_text(json.dumps(warped), encoding='utf-8')
+        Path(scratch, 'set').rename(out)
     return counts
 
 
@@ -96,15 +101,17 @@ def _calibration(lens: Lens) -> Json:
     return {'image_size': [lens.width, lens.height], 'K': matrix, 'D': lens.distortion}
 
 
-def _read(annotations: Path, images: Path) -> tuple[Json, CocoPolygonDataset]:
-    """The file's content, and its checked images with all their classes."""
-    content = read_json(annotations)
+def _read(annotations: Path, images: str | Path | None) -> tuple[Json, CocoPolygonDataset, Path]:
+    """The file's content, its checked images with all their classes, and their folder."""
+    content, home = read_json(annotations), annotations.parent
     with naming(annotations):
         if not isinstance(content, dict):
             raise InputError('expected an object with images, categories and annotations')
         classes = list(dict.fromkeys(category['name'] for category in content['categories']))
         if any('calibration' in image for image in content['images']):
             raise InputError('expected ordinary photos, but these have a fisheye calibration')
+        found = images or find_image_folder(content['images'], [home, home / 'images'])
+    images = Path(found or home / 'images')
     if not images.is_dir():
         raise InputError(f'{images}: no such folder. Name the folder of photos with --images.')
     dataset = CocoPolygonDataset(
@@ -113,7 +120,7 @@ def _read(annotations: Path, images: Path) -> tuple[Json, CocoPolygonDataset]:
         metainfo=dict(classes=classes),
         test_mode=True,
     )
-    return content, dataset
+    return content, dataset, images.resolve()
 
 
 def _render(
@@ -139,6 +146,7 @@ def _write_images(
     content: Json,
     rendered: Iterator[tuple[Record, np.ndarray, Any]],
     folder: Path,
+    prefix: str,
     counts: Counter[str],
 ) -> Json:
     """Save the rendered images, and return the content of their annotation file."""
@@ -154,9 +162,10 @@ def _write_images(
         )
         # `cv2.imwrite` would hide a full disk behind its return value.
         (folder / name).write_bytes(cv2.imencode('.jpg', image)[1].tobytes())
-        entry = dict(id=number, file_name=name, width=width, height=height, calibration=CALIBRATION)
-        licence = {'license': photo['license']} if 'license' in photo else {}
-        images.append(dict(entry, source_id=photo['id'], source_file=photo['file_name'], **licence))
+        entry = dict(id=number, file_name=prefix + name, width=width, height=height)
+        entry.update(calibration=prefix + CALIBRATION, group=image_group(photo))
+        entry.update({key: photo[key] for key in ('license', 'split') if key in photo})
+        images.append(dict(entry, source_id=photo['id'], source_file=photo['file_name']))
         for outline, category, crowd in objects:
             if (shape := _shape(outline, crowd, width, height)) is None:
                 counts[_UNSEEN if outline.is_empty else _SLIVERS] += 1

@@ -4,10 +4,13 @@ import cv2
 import numpy as np
 import pytest
 import shapely
+from mmdet.registry import DATASETS
 from painted import CLASSES, painted_ious, write_painted_set
 from pycocotools.coco import COCO
 from support import tool
 
+from mmcrrs.apis import load_config
+from mmcrrs.apis.new_config import make_config
 from mmcrrs.datasets import CocoPolygonDataset
 from mmcrrs.datasets.records import read_instances
 from mmcrrs.datasets.warp_dataset import warp_dataset
@@ -140,3 +143,22 @@ def test_bad_arguments_are_refused(source, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         warp_dataset(source, tmp_path / 'out', **options)
     assert not (tmp_path / 'out').exists()
+
+
+@pytest.mark.parametrize('marked', [False, True])
+def test_a_config_validates_on_views_of_its_own_validation_photos(marked, source, tmp_path):
+    def as_converted(content):
+        for index, image in enumerate(content['images']):
+            image['file_name'] = f'images/{image["file_name"]}'
+            image.update({'split': 'val' if index == 2 else 'train'} if marked else {})
+
+    def ids(root):
+        loader = load_config(tmp_path / 'mine.py', data_root=root).val_dataloader
+        dataset = DATASETS.build(loader.dataset)
+        return [dataset.get_data_info(index)['img_id'] for index in range(len(dataset))]
+
+    edit(source, as_converted)
+    make_config(source, tmp_path / 'mine.py')
+    warp_dataset(source, tmp_path / 'out', width=96, views=3)
+    views = COCO(tmp_path / 'out/val.json').imgs
+    assert [views[key]['source_id'] for key in ids(tmp_path / 'out')] == ids(source.parent) * 3
