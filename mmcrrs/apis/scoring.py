@@ -32,16 +32,16 @@ def _from_coco(path: Path, classes: Sequence[str] | None) -> CocoPolygonDataset:
     return _CocoAnnotations(ann_file=str(path), metainfo=dict(classes=classes), test_mode=True)
 
 
-def _from_config(path: Path, data_root: str | Path | None) -> tuple[Any, PolygonMetric | None]:
-    """The config's test set, and its first `PolygonMetric`."""
+def _from_config(path: Path, data_root: str | Path | None) -> tuple[Any, list[PolygonMetric]]:
+    """The config's test set, and its `PolygonMetric`s."""
     cfg = load_config(path, data_root=data_root)
     if not cfg.get('test_dataloader'):
         raise InputError(f'{path}: it has no test_dataloader')
     metrics = [m for m in nested_dicts(cfg.test_evaluator) if m.get('type') == 'PolygonMetric']
     rays = cfg.model.get('bbox_head', {}).get('num_rays')
     with DefaultScope.overwrite_default_scope('mmdet'):
-        metric = METRICS.build({'num_rays': rays, **metrics[0]}) if metrics else None
-        return DATASETS.build(cfg.test_dataloader.dataset), metric
+        metrics = [METRICS.build({'num_rays': rays, **metric}) for metric in metrics]
+        return DATASETS.build(cfg.test_dataloader.dataset), metrics
 
 
 def score_predictions(
@@ -57,18 +57,19 @@ def score_predictions(
 
     Args:
         predictions: a COCO-format file with scores, or a COCO results list.
-        truth: a COCO file, a WoodScape folder, or a config for its test set and its metric.
+        truth: a COCO file, a WoodScape folder, or a config for its test set and its metrics.
         classes: score only these classes of a file or a folder.
         data_root: the folder of a config's dataset.
         ids_from: the COCO file that a results list's ids refer to, if that is not the truth.
         only_listed: score only the annotated images that the predictions list.
     """
-    truth, metric = Path(truth), None
+    truth = Path(truth)
+    metrics: list[PolygonMetric] = []
     is_config = truth.suffix.lower() == '.py'
     if classes if is_config else data_root:
         raise InputError('--data-root goes with a config, and --classes with a file or a folder')
     if is_config:
-        dataset, metric = _from_config(truth, data_root)
+        dataset, metrics = _from_config(truth, data_root)
     elif truth.is_dir():
         metainfo = dict(classes=classes) if classes else None
         dataset = WoodScapeDataset(data_root=str(truth), metainfo=metainfo, test_mode=True)
@@ -76,4 +77,4 @@ def score_predictions(
         dataset = _from_coco(truth, classes)
     if ids_from is None and isinstance(dataset, CocoPolygonDataset):
         ids_from = dataset.ann_file
-    return score_file(predictions, dataset, metric, ids_from, only_listed)
+    return score_file(predictions, dataset, metrics, ids_from, only_listed)

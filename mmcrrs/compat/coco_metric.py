@@ -29,7 +29,8 @@ def _check_images(images: dict[Any, dict[str, Any]], dataset: Any) -> None:
             raise InputError(
                 f"CocoMetric's ann_file does not list the dataset's images: the id {key!r} is "
                 f'{other} there, and {own} in the dataset. Give the same file to '
-                'CocoPolygonDataset and to CocoMetric.'
+                "CocoPolygonDataset and to CocoMetric. CocoMetric cannot follow a dataset's "
+                '`split`: it needs a file of only those images, as make_config takes with --val.'
             )
 
 

@@ -57,7 +57,10 @@ def _match_images(images: Mapping[Any, Json], records: Sequence[Json]) -> dict[i
             continue
         index = max(depths, key=depths.__getitem__)
         if Counter(depths.values())[depths[index]] > 1:
-            raise InputError(f'{name} could be any of {len(depths)} annotated images of that name')
+            raise InputError(
+                f'{name} could be any of {len(depths)} annotated images of that name: start its '
+                'file_name with its folder'
+            )
         if ids.setdefault(index, key) != key:
             raise InputError(f'it lists the image {records[index]["img_path"]} twice')
         size = records[index]['width'], records[index]['height']
@@ -159,24 +162,25 @@ def _read(path: str | Path, ids_from: str | Path | None) -> Json:
 def score_file(
     path: str | Path,
     dataset: Any,
-    metric: PolygonMetric | None = None,
+    metrics: Sequence[PolygonMetric] = (),
     ids_from: str | Path | None = None,
     only_listed: bool = False,
 ) -> dict[str, float]:
-    """Log the table, and return the metrics under the keys that `test.py` gives them.
+    """Log the tables, and return the metrics under the keys that `test.py` gives them.
 
     Args:
         path: a COCO-format file with scores, or a COCO results list. Shapes are polygons, RLE
             masks or boxes. Images are matched by file name, and categories by name.
         dataset: a `PolygonDataset` with the true outlines.
-        metric: the default is `PolygonMetric()`.
+        metrics: the default is one `PolygonMetric()`.
         ids_from: the COCO file that a results list's ids refer to.
         only_listed: leave out annotated images that the file does not list, and do not refuse it.
     """
     content, notes = _read(path, ids_from), Counter[str]()
-    metric = metric or PolygonMetric()
-    metric.dataset_meta, metric.results = dataset.metainfo, []
-    metric.num_rays = metric.num_rays or 24  # The padded rings' length is no count of rays.
+    metrics = metrics or [PolygonMetric()]
+    for metric in metrics:
+        metric.dataset_meta, metric.results = dataset.metainfo, []
+        metric.num_rays = metric.num_rays or 24  # The padded rings' length is no count of rays.
     records = [dataset.get_data_info(index) for index in range(len(dataset))]
     with naming(path):
         images = _by_id('images', content['images'])
@@ -184,7 +188,9 @@ def score_file(
         _check_coverage(images, records, ids, only_listed)
         groups = _group(content, dataset.metainfo['classes'])
         for index in sorted(ids):
-            metric.process(None, [_sample(records[index], groups[ids[index]], notes)])
+            sample = _sample(records[index], groups[ids[index]], notes)
+            for metric in metrics:
+                metric.process(None, [sample])
         info = content['info'] if isinstance(content.get('info'), dict) else {}
         if info.get('score_thr', 0) > info.get('model_score_thr', 1):
             _warn(
@@ -193,4 +199,4 @@ def score_file(
             )
     for note, count in (+notes).items():
         _warn(f'{count} detection(s) {note}')
-    return {f'{metric.prefix}/{k}': v for k, v in metric.compute_metrics(metric.results).items()}
+    return {f'{m.prefix}/{k}': v for m in metrics for k, v in m.compute_metrics(m.results).items()}

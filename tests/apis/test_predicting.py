@@ -89,8 +89,8 @@ def test_the_file_equals_test_py_in_polygons_and_in_score(predict, scenes, folde
         assert_same_detections(ours, direct)
     assert 0.05 < tested['polygon/mAP'] < 0.95
     expected = {key: value for key, value in tested.items() if key.startswith('polygon/')}
-    for source in (folder / 'truth.json', tmp_path / 'config.py'):
-        assert score_predictions(saved, source) == pytest.approx(expected, abs=1e-9, nan_ok=True)
+    for source, wanted in ((folder / 'truth.json', expected), (tmp_path / 'config.py', tested)):
+        assert score_predictions(saved, source) == pytest.approx(wanted, abs=1e-9, nan_ok=True)
 
 
 def test_pycocotools_reads_the_file(predict, folder, tmp_path):
