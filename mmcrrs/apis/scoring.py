@@ -40,8 +40,8 @@ def _from_config(path: Path, data_root: str | Path | None) -> tuple[Any, list[Po
     metrics = [m for m in nested_dicts(cfg.test_evaluator) if m.get('type') == 'PolygonMetric']
     rays = cfg.model.get('bbox_head', {}).get('num_rays')
     with DefaultScope.overwrite_default_scope('mmdet'):
-        metrics = [METRICS.build({'num_rays': rays, **metric}) for metric in metrics]
-        return DATASETS.build(cfg.test_dataloader.dataset), metrics
+        built = [METRICS.build({'num_rays': rays, **metric}) for metric in metrics]
+        return DATASETS.build(cfg.test_dataloader.dataset), built
 
 
 def score_predictions(
