@@ -17,6 +17,13 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument('--work-dir', default='work_dirs/ablate', help='(default: %(default)s)')
     parser.add_argument('--max-epochs', type=int, help='rescale the whole schedule to this length')
     parser.add_argument('--data-root', help="the dataset's folder")
+    parser.add_argument(
+        '--slices',
+        type=int,
+        nargs=2,
+        metavar=('TRAIN', 'HELD_OUT'),
+        help='train and score on this many images of the training set, and never read val',
+    )
     parser.add_argument('--amp', action='store_true', help='use mixed precision')
     parser.add_argument(
         '--cfg-options',
@@ -48,7 +55,7 @@ def main(argv: list[str] | None = None) -> int:
     table = TABLES.get(args.table, {})
     configs = [*(ABLATION_DIR / f'{name}.py' for name in table), *args.configs]
     options = parse_options(args.cfg_options)
-    recipe = Recipe(args.base, options, args.data_root, args.max_epochs, args.amp)
+    recipe = Recipe(args.base, options, args.data_root, args.max_epochs, args.amp, args.slices)
     plan = plan_runs(configs, recipe, args.seeds, Path(args.work_dir), args.processes)
     report = Path(args.work_dir, f'table_{args.table}' if args.table else 'results')
     rows = run_ablation(plan, report, args.jobs, table)

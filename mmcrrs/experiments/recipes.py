@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from ..compat.checkpoint_saving import to_plain
 from ..engine.switches import data_settings
 from ..errors import InputError, naming
 from .config_files import Settings, write_config
+from .slices import on_training_slices
 
 # Known by name, since a checkout's copy and an installed one are different files.
 PAPER_NAME = 'yolox_s_crrs.py'
@@ -73,6 +74,7 @@ class Recipe:
     Attributes:
         base: the config that ablations inherit from, in the place of the paper's.
         amp: use mixed precision.
+        slices: how many training images to train on, and how many others to validate on.
     """
 
     base: str | Path | None = None
@@ -80,6 +82,7 @@ class Recipe:
     data_root: str | Path | None = None
     max_epochs: int | None = None
     amp: bool = False
+    slices: Sequence[int] | None = None
 
     def _load(self, path: Path) -> Config:
         return load_config(path, self.options, data_root=self.data_root, max_epochs=self.max_epochs)
@@ -115,4 +118,5 @@ class Recipe:
         # A top-level `data_root` that is left has reached the datasets already.
         unwanted = ('work_dir', 'data_root')
         with naming(path):
-            return to_plain({k: v for k, v in cfg.to_dict().items() if k not in unwanted})
+            settings = to_plain({k: v for k, v in cfg.to_dict().items() if k not in unwanted})
+        return on_training_slices(settings, *self.slices) if self.slices else settings

@@ -93,3 +93,11 @@ def test_the_shared_options_come_last(tmp_path, monkeypatch):
     assert settings['val_dataloader']['dataset']['data_root'] == str(tmp_path / 'here')
     assert settings['train_cfg']['max_epochs'] == 5
     assert settings['optim_wrapper']['type'] == 'AutoAmpOptimWrapper'
+
+
+def test_slices_take_the_place_of_the_validation_set(scenes):
+    settings = Recipe(data_root=scenes, slices=(3, 2)).settings('demo.py')
+    train, held = (settings[key]['dataset'] for key in ('train_dataloader', 'val_dataloader'))
+    assert train['split'] == held['split'] == 'train'
+    assert (len(train['indices']), len(held['indices'])) == (3, 2)
+    assert not set(train['indices']) & set(held['indices'])
