@@ -50,6 +50,8 @@ def make_checkpoint(cfg, scenes, path, classes=CLASSES):
                 gain = spread / level.std((0, 2, 3))
                 conv.weight *= gain[:, None, None, None]
                 conv.bias.copy_((conv.bias - level.mean((0, 2, 3))) * gain + mean)
+        if head.refiner is not None:
+            head.refiner.correct.weight.normal_(std=0.1)
     torch.save(dict(meta=meta, state_dict=model.state_dict()), path)
     return path
 

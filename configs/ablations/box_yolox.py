@@ -3,8 +3,9 @@
 _base_ = '../yolox_s_crrs.py'
 
 # The head is edited in place, so that it keeps the widths and classes of whichever base it has.
-_base_.model.bbox_head.pop('num_rays', None)
-_base_.model.bbox_head.pop('loss_reg', None)
+for _key in ('num_rays', 'loss_reg', 'truth', 'refiner'):
+    _base_.model.bbox_head.pop(_key, None)
+del _key
 model = dict(
     bbox_head=dict(type='YOLOXHead'),
     train_cfg=dict(assigner=dict(_delete_=True, type='SimOTAAssigner', center_radius=2.5)),

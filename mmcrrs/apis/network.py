@@ -41,7 +41,8 @@ class StarNetwork(nn.Module):
         step = prepare.pad_size_divisor
         bottom, right = ((step - side % step) % step for side in pixels.shape[2:])
         pixels = functional.pad(pixels, (0, right, 0, bottom), value=float(prepare.pad_value))
-        return head.decode(*head(self.detector.extract_feat(pixels)))
+        features = self.detector.extract_feat(pixels)
+        return head.decode(*head(features), features)
 
 
 def check_format(version: Any) -> None:

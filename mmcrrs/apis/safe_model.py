@@ -23,7 +23,7 @@ from ..errors import InputError
 # Constructors that only make layers: none reads a file, imports a name or evaluates text.
 # fmt: off
 SAFE_TYPES = frozenset({
-    'YOLOX', 'DetDataPreprocessor', 'MultiPointYOLOXHead',
+    'YOLOX', 'DetDataPreprocessor', 'MultiPointYOLOXHead', 'RayRefiner',
     'CSPDarknet', 'CSPNeXt', 'MobileNetV2', 'ResNet', 'ResNetV1d', 'ResNeXt',
     'YOLOXPAFPN', 'CSPNeXtPAFPN', 'FPN', 'PAFPN',
     'Conv', 'Conv2d', 'BN', 'BN2d', 'SyncBN', 'GN',

@@ -14,7 +14,7 @@ from ..compat.coco_metric import align_coco_metric
 from ..compat.config_text import TextSafeConfig
 from ..compat.runner import CompatRunner
 from ..datasets.base import PolygonDataset, ranks_share_reading
-from ..datasets.transforms.outlines import check_transforms
+from ..datasets.transforms.outlines import OUTLINE_VERTICES, check_transforms
 from ..errors import InputError
 from ..version import __version__
 from .hooks import bare_model
@@ -68,6 +68,11 @@ class PolygonRunner(CompatRunner):
             for step in nested_dicts(dataloader):
                 if step.get('type') == 'SampleEqualAngleRays' and hasattr(head, 'num_rays'):
                     step.setdefault('num_rays', head.num_rays)  # type: ignore[union-attr]
+                if (
+                    step.get('type') == 'PackPolygonInputs'
+                    and getattr(head, 'truth', '') == 'outline'
+                ):
+                    step.setdefault('outline_vertices', OUTLINE_VERTICES)
         with ranks_share_reading():
             loader = super().build_dataloader(dataloader, *args, **kwargs)
         self._check_classes(list(loader.dataset.metainfo['classes']), head)

@@ -130,3 +130,30 @@ def outlines_to_rings(outlines: np.ndarray) -> np.ndarray:
     starts = np.cumsum(counts) - counts
     index = starts[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
     return points[index]  # An empty outline repeats one point of another, and so has no area.
+
+
+def _ring_lengths(outlines: np.ndarray) -> np.ndarray:
+    """How many vertices `outlines_to_rings` needs for each outline."""
+    _, ring, owner = _ring_points(outlines)
+    starts = np.diff(ring, prepend=-1) != 0
+    return np.bincount(owner, 1 + starts, len(outlines))
+
+
+def outlines_to_fixed_rings(outlines: np.ndarray, vertices: int) -> np.ndarray:
+    """`outlines_to_rings` with one size (n, vertices, 2), so that a batch can be concatenated.
+
+    An outline with more vertices is simplified until it fits, and so loses its specks and pinholes
+    first. One that would vanish before it fits, such as a cloud of specks, becomes its hull.
+    """
+    source, fitted = outlines.copy(), outlines.copy()
+    share = np.full(len(outlines), 0.02)
+    while len(long := np.flatnonzero(_ring_lengths(fitted) > vertices)):
+        # In terms of thickness, so that a hull always fits before it vanishes.
+        tolerance = share[long] * shapely.area(source[long]) / shapely.length(source[long])
+        simpler = repair(shapely.simplify(source[long], tolerance, preserve_topology=False))
+        gone = shapely.is_empty(simpler)
+        share[long] = np.where(gone, 0.02, 1.5 * share[long])
+        source[long[gone]] = simpler[gone] = shapely.convex_hull(source[long[gone]])
+        fitted[long] = simpler
+    rings = outlines_to_rings(fitted)
+    return rings[:, np.minimum(np.arange(vertices), rings.shape[1] - 1)]

@@ -12,6 +12,7 @@ from .losses import (
     PolyIoULoss,
     StarLoss,
 )
+from .refiner import RayRefiner
 
 __all__ = [
     'CenterDistanceLoss',
@@ -22,6 +23,7 @@ __all__ = [
     'PolarIoULoss',
     'PolyIoULoss',
     'PolygonSimOTAAssigner',
+    'RayRefiner',
     'StarLoss',
     'losses',
 ]

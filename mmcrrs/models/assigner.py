@@ -111,9 +111,7 @@ class PolygonSimOTAAssigner:
             tensor.flatten(0, 1).index_select(0, prior.flatten()) for tensor in predictions[:3]
         )
         pair = torch.arange(prior.numel(), device=prior.device)
-        iou = pair_iou(
-            star_to_polygon(stars), star_to_polygon(targets.stars), pair, owner.flatten()
-        )
+        iou = pair_iou(star_to_polygon(stars), targets.rings(), pair, owner.flatten())
         iou = iou.view_as(prior) * usable
         cls_logits = cls_logits.view(*prior.shape, cls_logits.shape[1])
         cost = (

@@ -20,6 +20,7 @@ def _scale_targets(samples: SampleList, scale: float) -> None:
         for holder, key in (
             (sample.gt_instances, 'stars'),
             (sample.gt_instances, 'bboxes'),
+            (sample.gt_instances, 'outlines'),
             (sample.get('ignored_instances', ()), 'bboxes'),
             (sample, 'ignore_edges'),
         )

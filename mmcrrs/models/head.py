@@ -15,7 +15,7 @@ from mmengine.logging import MessageHub
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ..errors import InputError
+from ..errors import InputError, require_choice
 from ..geometry.stars import check_num_rays
 from .assigner import Assignment, PolygonSimOTAAssigner
 from .coding import decode_stars, encode_stars, flatten_levels
@@ -47,6 +47,9 @@ class MultiPointYOLOXHead(YOLOXHead):
         in_channels: the channels of the neck's outputs.
         num_rays: the polygon's number of vertices.
         loss_reg: the regression losses, each a `StarLoss` config. Their terms are summed.
+        truth: 'star' or 'outline': what IoU is measured against in the assignment, the score
+            target, `PolyIoULoss` and the refiner's loss.
+        refiner: the config of a `RayRefiner`, which corrects the radii of the best stars.
         **kwargs: as for `YOLOXHead`, less `loss_bbox`.
 
     Attributes:
@@ -61,6 +64,8 @@ class MultiPointYOLOXHead(YOLOXHead):
         in_channels: int,
         num_rays: int = 24,
         loss_reg: Sequence[Mapping[str, Any]] = PAPER_LOSSES,
+        truth: str = 'star',
+        refiner: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         if 'loss_bbox' in kwargs:
@@ -70,6 +75,9 @@ class MultiPointYOLOXHead(YOLOXHead):
         super().__init__(num_classes, in_channels, **kwargs)
         del self.loss_bbox
         self.loss_reg = RegressionLosses(loss_reg, num_rays)
+        self.truth = require_choice('truth', truth, ('star', 'outline'))
+        finest = dict(in_channels=in_channels, stride=self.strides[0])
+        self.refiner = None if refiner is None else MODELS.build({**refiner, **finest})
         self.assigner: PolygonSimOTAAssigner = getattr(self, 'assigner', PolygonSimOTAAssigner())
         if not isinstance(self.assigner, PolygonSimOTAAssigner):
             raise InputError(f'use PolygonSimOTAAssigner, not {type(self.assigner).__name__}')
@@ -85,11 +93,31 @@ class MultiPointYOLOXHead(YOLOXHead):
         grids = self.prior_generator.grid_priors(sizes, device=maps[0].device, with_stride=True)
         return torch.cat(grids)
 
-    def decode(self, cls_scores: Maps, star_preds: Maps, objectnesses: Maps) -> tuple[Tensor, ...]:
+    def _finest(self, features: Maps) -> Tensor:
+        if not features:
+            raise InputError("a head with a refiner needs the neck's outputs too, as `features`")
+        return features[0]
+
+    def decode(
+        self, cls_scores: Maps, star_preds: Maps, objectnesses: Maps, features: Maps = ()
+    ) -> tuple[Tensor, ...]:
         """Every prior's star (B, P, 2 + N), and the score and label (B, P) of its best class."""
         stars = decode_stars(flatten_levels(star_preds), self._priors(star_preds))
         logits, labels = flatten_levels(cls_scores).max(2)
-        return stars, logits.sigmoid() * flatten_levels(objectnesses)[..., 0].sigmoid(), labels
+        scores = logits.sigmoid() * flatten_levels(objectnesses)[..., 0].sigmoid()
+        if self.refiner is not None:
+            stars = self.refiner(self._finest(features), stars, scores)
+        return stars, scores, labels
+
+    def predict(
+        self, x: Maps, batch_data_samples: SampleList, rescale: bool = False
+    ) -> list[InstanceData]:
+        """Each image's detections, from a batch of features."""
+        metas = [sample.metainfo for sample in batch_data_samples]
+        cls_scores, star_preds, objectness = self(x)
+        return self.predict_by_feat(
+            cls_scores, star_preds, objectness, metas, rescale=rescale, features=x
+        )
 
     def predict_by_feat(
         self,
@@ -100,9 +128,10 @@ class MultiPointYOLOXHead(YOLOXHead):
         cfg: Mapping[str, Any] | None = None,
         rescale: bool = False,
         with_nms: bool = True,
+        features: Maps = (),
     ) -> list[InstanceData]:
         """Each image's detections; with `rescale`, in the coordinates of the original image."""
-        decoded = self.decode(cls_scores, star_preds, objectnesses)
+        decoded = self.decode(cls_scores, star_preds, objectnesses, features)
         _check_finite(*decoded[:2])
         cfg = self.test_cfg if cfg is None else cfg
         scales = [m.get('scale_factor', (1, 1)) if rescale else (1, 1) for m in batch_img_metas]
@@ -123,7 +152,9 @@ class MultiPointYOLOXHead(YOLOXHead):
         instances = [sample.gt_instances for sample in batch_data_samples]
         edges = [sample.ignore_edges for sample in batch_data_samples if 'ignore_edges' in sample]
         cls_scores, star_preds, objectness = self(x)
-        return self.loss_by_feat(cls_scores, star_preds, objectness, instances, ignore_edges=edges)
+        return self.loss_by_feat(
+            cls_scores, star_preds, objectness, instances, ignore_edges=edges, features=x
+        )
 
     def loss_by_feat(
         self,
@@ -134,8 +165,9 @@ class MultiPointYOLOXHead(YOLOXHead):
         batch_img_metas: object = None,
         batch_gt_instances_ignore: object = None,
         ignore_edges: Sequence[Tensor] = (),
+        features: Maps = (),
     ) -> dict[str, Tensor]:
-        """`loss_<name>` for each regression loss, `loss_obj` and `loss_cls`.
+        """`loss_<name>` for each regression loss, `loss_obj`, `loss_cls` and any `loss_refined`.
 
         Ignore regions come as each image's `ignore_edges`, since their boxes would cover too much.
         """
@@ -152,10 +184,19 @@ class MultiPointYOLOXHead(YOLOXHead):
             ]
             stars = decode_stars(raw.detach(), priors)
             predictions = Predictions(stars, cls_logits, obj_logits[..., 0], levels)
-            targets = gather_targets(batch_gt_instances, ignore_edges, levels)
+            targets = gather_targets(
+                batch_gt_instances, ignore_edges, levels, self.truth == 'outline'
+            )
             positives = self.assigner.assign(predictions, targets)
             terms = self._regression_terms(raw, priors, targets, positives)
             terms.update(self._score_terms(predictions, targets, positives))
+            if self.refiner is not None:
+                terms['refined'] = self.refiner.terms(
+                    self._finest(features),
+                    stars.flatten(0, 1)[positives.prior],
+                    targets.image[positives.target],
+                    targets.rings()[positives.target],
+                )
             count = reduce_mean(raw.new_full((), len(positives.prior))).clamp(min=1)
             return self._weighted({name: values / count for name, values in terms.items()})
 
@@ -165,6 +206,8 @@ class MultiPointYOLOXHead(YOLOXHead):
                 'the samples hold no stars: the training pipeline needs LoadOutlines, and must '
                 'end with SampleEqualAngleRays and PackPolygonInputs'
             )
+        if self.truth == 'outline' and 'outlines' not in instances:
+            raise InputError("truth='outline' needs PackPolygonInputs with outline_vertices")
         if (cast := instances.stars.shape[1] - 2) != self.num_rays:
             raise InputError(
                 f'the head has {self.num_rays} rays, but SampleEqualAngleRays has {cast}'
@@ -176,7 +219,8 @@ class MultiPointYOLOXHead(YOLOXHead):
         # Decoding the positives again keeps every other prior out of the backward pass.
         raw = raw.flatten(0, 1).index_select(0, positives.prior)
         priors, stars = priors[positives.prior % len(priors)], targets.stars[positives.target]
-        terms = self.loss_reg(decode_stars(raw, priors), stars)
+        outlines = None if targets.outlines is None else targets.outlines[positives.target]
+        terms = self.loss_reg(decode_stars(raw, priors), stars, outlines)
         if self.use_l1:  # `YOLOXModeSwitchHook` turns this on. Scaled to a box's four outputs.
             l1 = self.loss_l1(raw, encode_stars(stars, priors), reduction_override='sum')
             terms['l1'] = l1[None] * 4 / raw.shape[1]

@@ -11,6 +11,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ..geometry.raster import covered_cells
+from ..geometry.stars import star_to_polygon
 
 
 class Level(NamedTuple):
@@ -38,6 +39,11 @@ class Targets(NamedTuple):
     labels: Tensor  # (G,)
     image: Tensor  # (G,)
     ignored: Tensor  # (B, P): the priors inside an ignore region
+    outlines: Tensor | None = None  # (G, V, 2)
+
+    def rings(self) -> Tensor:
+        """What IoU is measured against (G, V, 2): the outlines if given, or else the stars."""
+        return star_to_polygon(self.stars) if self.outlines is None else self.outlines
 
 
 def _owners(parts: Sequence[Tensor]) -> Tensor:
@@ -47,7 +53,10 @@ def _owners(parts: Sequence[Tensor]) -> Tensor:
 
 
 def gather_targets(
-    instances: Sequence[InstanceData], ignore_edges: Sequence[Tensor], levels: Sequence[Level]
+    instances: Sequence[InstanceData],
+    ignore_edges: Sequence[Tensor],
+    levels: Sequence[Level],
+    with_outlines: bool = False,
 ) -> Targets:
     """Join each image's `gt_instances` and, if there are any, its `ignore_edges`."""
     stars, boxes, labels = ([i[key] for i in instances] for key in ('stars', 'bboxes', 'labels'))
@@ -58,6 +67,12 @@ def gather_targets(
     else:
         priors = sum(level.height * level.width for level in levels)
         ignored = stars[0].new_zeros((len(stars), priors), dtype=torch.bool)
+    outlines = torch.cat([i.outlines for i in instances]).float() if with_outlines else None
     return Targets(
-        torch.cat(stars).float(), torch.cat(boxes), torch.cat(labels), _owners(stars), ignored
+        torch.cat(stars).float(),
+        torch.cat(boxes),
+        torch.cat(labels),
+        _owners(stars),
+        ignored,
+        outlines,
     )

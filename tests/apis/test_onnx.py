@@ -6,10 +6,17 @@ import numpy as np
 import pytest
 import support
 import torch
-from lively import CLASSES, assert_same_detections, doc_example, lively_model, saved_detections
+from lively import (
+    CLASSES,
+    assert_same_detections,
+    doc_example,
+    lively_model,
+    make_checkpoint,
+    saved_detections,
+)
 
 from mmcrrs import PolygonInferencer
-from mmcrrs.apis import export_onnx, onnx_model
+from mmcrrs.apis import export_onnx, load_config, onnx_model
 from mmcrrs.apis.images import read_image
 from mmcrrs.apis.network import load_network
 from mmcrrs.errors import InputError
@@ -95,3 +102,26 @@ def test_bad_files_are_named(exported, scenes, tmp_path):
     onnx.save(graph, tmp_path / 'foreign.onnx')
     with pytest.raises(InputError, match=r'foreign\.onnx: mmcrrs did not write it'):
         PolygonInferencer(tmp_path / 'foreign.onnx')
+
+
+def test_a_refined_model_gives_the_same_polygons_every_way(scenes, tmp_path):
+    from mmdet.apis import inference_detector, init_detector
+
+    plain, refiner = lively_model(scenes), dict(type='RayRefiner', top_k=40)
+    cfg = load_config(plain[0], {'model.bbox_head.refiner': refiner})
+    checkpoint, image = (
+        make_checkpoint(cfg, scenes, tmp_path / 'm.pth'),
+        scenes / 'rgb_images/00003_MVL.png',
+    )
+    export_onnx(checkpoint, tmp_path / 'm.onnx')
+    support.tool('predict').main([str(tmp_path / 'm.onnx'), str(image), '--out-dir', str(tmp_path)])
+    (found,) = saved_detections(tmp_path / 'predictions.json').values()
+    assert_same_detections(found, PolygonInferencer(checkpoint, 'cpu')(image)['predictions'][0])
+    model = init_detector(cfg, str(checkpoint), palette='random', device='cpu')
+    assert_same_detections(found, inference_detector(model, str(image)).pred_instances)
+    model.bbox_head.refiner = None
+    with pytest.raises(AssertionError):
+        assert_same_detections(found, inference_detector(model, str(image)).pred_instances)
+    tiny = torch.randint(0, 256, (3, 20, 30, 3), dtype=torch.uint8)  # Fewer priors than top_k.
+    ours, theirs = onnx_model.load_onnx(tmp_path / 'm.onnx')[0], load_network(checkpoint)[0]
+    torch.testing.assert_close(ours(tiny)[:2], theirs(tiny)[:2], atol=0.01, rtol=1e-3)

@@ -194,7 +194,10 @@ def test_batch_resize_scales_every_target_by_one_factor():
     results = sample(
         shapely.box(8, 8, 40, 24), shapely.box(50, 20, 90, 60), size=(128, 96), ignored=[1]
     )
-    packed = Compose(END)(results)['data_samples']
+    steps = [END[0], dict(END[1], outline_vertices=16)]
+    packed = Compose(steps)(results)['data_samples']
+    (ring,) = packed.gt_instances.outlines
+    assert shapely.Polygon(ring).equals(shapely.box(8, 8, 40, 24))
     before = copy.deepcopy(packed)
     resize = MODELS.build(dict(type='IsotropicBatchResize', scale_range=(1.25, 1.25)))
     inputs, (after,) = resize(torch.zeros(1, 3, 96, 128), [packed])
@@ -202,6 +205,7 @@ def test_batch_resize_scales_every_target_by_one_factor():
     assert after.img_shape == (120, 160)
     for read in (
         lambda s: s.gt_instances.stars,
+        lambda s: s.gt_instances.outlines,
         lambda s: s.gt_instances.bboxes,
         lambda s: s.ignored_instances.bboxes,
         lambda s: s.ignore_edges,

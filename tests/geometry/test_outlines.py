@@ -7,8 +7,19 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support import random_stars
 
-from mmcrrs.geometry import clip_outlines, mask_to_outline, rings_to_outlines, star_to_polygon
-from mmcrrs.geometry.outlines import as_outlines, outline_edges
+from mmcrrs.geometry import (
+    clip_outlines,
+    mask_to_outline,
+    polygon_iou,
+    rings_to_outlines,
+    star_to_polygon,
+)
+from mmcrrs.geometry.outlines import (
+    as_outlines,
+    outline_edges,
+    outlines_to_fixed_rings,
+    outlines_to_rings,
+)
 from mmcrrs.geometry.raster import covered_cells
 
 
@@ -62,3 +73,30 @@ def test_covered_cells_match_shapely(seed, stride):
         shapely.contains_xy(shapely.union_all(outlines[image == i]), x, y) for i in range(3)
     ]
     np.testing.assert_array_equal(found, expected)
+
+
+def fixed_iou(geometries, vertices):
+    outlines = as_outlines(geometries)
+    rings = outlines_to_fixed_rings(outlines, vertices)
+    assert rings.shape == (len(outlines), vertices, 2)
+    return polygon_iou(torch.tensor(rings), torch.tensor(outlines_to_rings(outlines)), aligned=True)
+
+
+def test_fixed_rings_are_exact_if_they_fit_and_close_if_not():
+    frame = shapely.box(0, 0, 9, 9) - shapely.box(2, 2, 5, 7) | shapely.box(20, 0, 25, 5)
+    disc = mask_to_outline(np.hypot(*np.indices((300, 300)) - 150) < 140)
+    exact, close = fixed_iou([frame, disc], 96)
+    assert exact == pytest.approx(1)
+    assert 0.99 < close < 1
+    assert len(fixed_iou([], 96)) == 0
+
+
+@given(arrays(bool, (24, 24), elements=st.booleans(), fill=st.nothing()))
+def test_any_cloud_of_specks_fits_a_fixed_ring(mask):
+    mask[0, 0] = True
+    assert fixed_iou([mask_to_outline(mask)], 16) > 0
+
+
+def test_a_thin_row_of_specks_becomes_its_hull():
+    row = shapely.union_all([shapely.Point(5 * i, 0).buffer(1) for i in range(40)])
+    assert fixed_iou([row], 16) == pytest.approx(row.area / row.convex_hull.area, abs=0.05)

@@ -2,16 +2,18 @@ import math
 
 import numpy as np
 import pytest
+import shapely
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.dataset import Compose
 from mmengine.logging import MessageHub
-from support import instances_of, random_stars
+from support import instances_of, random_stars, shapely_iou
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mmcrrs.errors import InputError
 from mmcrrs.geometry import overlap, polygon_iou, star_to_polygon
+from mmcrrs.geometry.outlines import as_outlines, outlines_to_rings
 from mmcrrs.models import postprocess
 
 EVERY_LOSS = [
@@ -222,17 +224,37 @@ class OperatorLog(TorchDispatchMode):
         return operator(*args, **(kwargs or {}))
 
 
-def test_the_gpu_path_runs_the_same_operators_for_any_number_of_images_and_objects(monkeypatch):
+@pytest.mark.parametrize('plus', [{}, dict(truth='outline', refiner=dict(type='RayRefiner'))])
+def test_the_gpu_path_runs_the_same_operators_for_any_number_of_images_and_objects(
+    plus, monkeypatch
+):
     monkeypatch.setattr(overlap, '_is_fused', lambda tensor: False)
-    model, rng, logs = head(loss_reg=EVERY_LOSS), np.random.default_rng(0), []
+    model, rng, logs = head(loss_reg=EVERY_LOSS, **plus), np.random.default_rng(0), []
     for images, objects in ((1, 1), (2, 2), (6, 20)):  # The first fills the caches.
         maps = outputs(images)
         batch = [instances_of(random_stars(rng, objects)) for _ in range(images)]
         edges = [torch.rand(5, 4) * 128 for _ in range(images)]
+        for instances in batch:
+            instances.outlines = star_to_polygon(instances.stars)
+        features = [torch.rand(images, 4, 16, 16)]
+        model.zero_grad()
         with OperatorLog() as operators:
-            sum(model.loss_by_feat(*maps, batch, ignore_edges=edges).values()).backward()
+            losses = model.loss_by_feat(*maps, batch, ignore_edges=edges, features=features)
+            sum(losses.values()).backward()
         logs.append(operators.names)
     assert logs[1] == logs[2]
     # These are the operators that wait for the device: the NaN check, and counting the positives.
     waits = [name for name in logs[2] if 'nonzero' in name or '_local_scalar' in name]
     assert len(waits) == 2
+
+
+def test_with_outlines_as_truth_the_loss_and_the_score_target_follow_the_outline():
+    assigner = dict(type='PolygonSimOTAAssigner', candidate_topk=1)
+    model = head(truth='outline', train_cfg=dict(assigner=assigner))
+    outline = shapely.box(50, 50, 150, 150) - shapely.box(90, 90, 125, 120)
+    objects = instances_of([[100, 100] + [50] * 24], [1])
+    objects.outlines = torch.tensor(outlines_to_rings(as_outlines([outline])))
+    losses = model.loss_by_feat(*planted(110, 105, 40), [objects])
+    miss = 1 - shapely_iou(shapely.Polygon(star_to_polygon([110, 105] + [40] * 24)), outline)
+    expected = dict(loss_rect=22 * 0.55758, loss_poly_iou=miss, loss_obj=0, loss_cls=20 * miss)
+    assert {key: loss.item() for key, loss in losses.items()} == pytest.approx(expected, abs=5e-4)

@@ -11,7 +11,7 @@ from mmdet.datasets.transforms import PackDetInputs
 from mmdet.registry import TRANSFORMS
 
 from ...errors import InputError
-from ...geometry.outlines import MIN_AREA, outline_edges
+from ...geometry.outlines import MIN_AREA, outline_edges, outlines_to_fixed_rings
 from ...geometry.stars import outline_to_star, outlines_to_stars
 from ...structures import Outlines
 from ..records import read_instances
@@ -20,6 +20,7 @@ Results = dict[str, Any]
 
 # These fail on outlines before they touch one, so `Outlines` has no chance to say why.
 BOX_OR_MASK_ONLY = ('Albu', 'CopyPaste', 'InstaBoost', 'RandomErasing')
+OUTLINE_VERTICES = 96
 
 
 def check_transforms(names: Sequence[str]) -> None:
@@ -92,7 +93,18 @@ class PackPolygonInputs(PackDetInputs):
     - `gt_instances`: `stars` (n, 2 + N), `bboxes` and `labels`;
     - `ignored_instances`: `bboxes` and `labels`;
     - `ignore_edges`: the directed edges (E, 4) of all ignore regions.
+
+    Args:
+        outline_vertices: also pack `gt_instances.outlines`, as rings (n, outline_vertices, 2). Left
+            out of a config, it is 96 for a head with `truth='outline'`.
+        **kwargs: as for `PackDetInputs`.
     """
+
+    def __init__(self, *args: Any, outline_vertices: int | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if outline_vertices is not None and not outline_vertices >= 16:
+            raise InputError(f'outline_vertices must be at least 16, got {outline_vertices!r}')
+        self.outline_vertices = outline_vertices
 
     def transform(self, results: Results) -> Results:
         outlines, ignored = loaded_outlines(results, self), results['gt_ignore_flags'].astype(bool)
@@ -101,6 +113,9 @@ class PackPolygonInputs(PackDetInputs):
         packed = super().transform(dict(results, gt_bboxes=outlines.bounds.astype(np.float32)))
         sample = packed['data_samples']
         sample.gt_instances.stars = torch.from_numpy(outlines.stars[~ignored]).float()
+        if self.outline_vertices:
+            rings = outlines_to_fixed_rings(outlines.geometries[~ignored], self.outline_vertices)
+            sample.gt_instances.outlines = torch.from_numpy(rings).float()
         edges = (
             outline_edges(outlines.geometries[ignored])[0] if ignored.any() else np.zeros((0, 4))
         )

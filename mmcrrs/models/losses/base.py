@@ -39,6 +39,10 @@ class StarLoss(nn.Module):
         """The unweighted terms (n, terms). The inputs are float32 or better, and n may be 0."""
         raise NotImplementedError(f'{type(self).__name__} must implement terms(pred, target)')
 
+    def outline_terms(self, pred: Tensor, target: Tensor, outlines: Tensor) -> Tensor:
+        """`terms` for a head with `truth='outline'`, which also gives the true rings (n, V, 2)."""
+        return self.terms(pred, target)
+
     def forward(
         self,
         pred: Tensor,
@@ -46,6 +50,7 @@ class StarLoss(nn.Module):
         weight: Tensor | None = None,
         avg_factor: float | None = None,
         reduction_override: str | None = None,
+        outlines: Tensor | None = None,
     ) -> Tensor:
         """The loss, with MMDetection's usual arguments. `weight` is (n,) or (n, terms)."""
         if pred.ndim != 2 or pred.shape != target.shape or pred.shape[1] < 5:
@@ -55,7 +60,12 @@ class StarLoss(nn.Module):
             )
         dtype = torch.promote_types(torch.promote_types(pred.dtype, target.dtype), torch.float32)
         with torch.autocast(pred.device.type, enabled=False):
-            terms = self.terms(pred.to(dtype), target.to(dtype))
+            pair = pred.to(dtype), target.to(dtype)
+            terms = (
+                self.terms(*pair)
+                if outlines is None
+                else self.outline_terms(*pair, outlines.to(dtype))
+            )
         if terms.ndim != 2 or len(terms) != len(pred):
             raise InputError(
                 f'{type(self).__name__}.terms must have shape (n, terms), got {tuple(terms.shape)}'

@@ -20,6 +20,11 @@ class PolyIoULoss(StarLoss):
         a, b = (torch.cat([stars[:, :2] - origin, stars[:, 2:]], 1) for stars in (pred, target))
         return 1 - polygon_iou(star_to_polygon(a), star_to_polygon(b), aligned=True)[:, None]
 
+    def outline_terms(self, pred: Tensor, target: Tensor, outlines: Tensor) -> Tensor:
+        origin = target[:, :2].detach()
+        polygons = star_to_polygon(torch.cat([pred[:, :2] - origin, pred[:, 2:]], 1))
+        return 1 - polygon_iou(polygons, outlines - origin[:, None], aligned=True)[:, None]
+
 
 @MODELS.register_module()
 class PolarIoULoss(StarLoss):

@@ -30,7 +30,7 @@ class RegressionLosses(nn.Module):
                 raise InputError(
                     f'loss_reg takes subclasses of StarLoss, got {type(loss).__name__}'
                 )
-            taken = loss.name in (*self.names, 'obj', 'cls', 'l1')
+            taken = loss.name in (*self.names, 'obj', 'cls', 'l1', 'refined')
             self.names.append(f'{loss.name}{len(self.names)}' if taken else loss.name)
         self._check_supervision(num_rays)
 
@@ -50,9 +50,11 @@ class RegressionLosses(nn.Module):
                     f"no loss in loss_reg trains the {part}: add one, such as dict(type='{remedy}')"
                 )
 
-    def forward(self, pred: Tensor, target: Tensor) -> dict[str, Tensor]:
+    def forward(
+        self, pred: Tensor, target: Tensor, outlines: Tensor | None = None
+    ) -> dict[str, Tensor]:
         """Each loss's terms (terms,), summed over the stars."""
         return {
-            name: loss(pred, target, reduction_override='none').sum(0)
+            name: loss(pred, target, reduction_override='none', outlines=outlines).sum(0)
             for name, loss in zip(self.names, self.losses, strict=True)
         }

@@ -1,0 +1,131 @@
+"""A second look at each star, through the features under its rays.
+
+A prior predicts a whole star from one cell, which for a large object is far from most of its edge.
+
+Shapes: B images, P priors, n stars, N rays, C channels.
+"""
+
+import torch
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..errors import InputError
+from ..geometry import polygon_iou, star_to_polygon
+from ..geometry.stars import device_directions
+
+# Where each ray is sampled, as multiples of its length. Saved weights depend on these.
+STOPS = (0.6, 0.8, 1.0, 1.2, 1.45)
+# In training, stars are first moved and resized at random, by about this share of their size.
+JITTER = 0.1
+# A correction fades in over this much score above the `top_k`-th. With a sharp cut, rounding would
+# decide a near-tie, and the batch size or the runtime could change a polygon.
+FADE = 0.005
+MAX_PASSES = 4
+MAX_TOP_K = 2000
+
+
+def sample_features(maps: Tensor, points: Tensor, image: Tensor) -> Tensor:
+    """Bilinear samples (n, k, C) of maps (B, C, H, W), at points (n, k, 2) of images (n,).
+
+    Points are in cells, and one outside its map takes the border's value. The maps are stacked into
+    one tall map, so that one call serves images with different numbers of stars.
+    """
+    batch, channels, height, width = maps.shape
+    tall = maps.permute(0, 2, 3, 1).reshape(1, batch * height, width, channels).permute(0, 3, 1, 2)
+    x = points[..., 0] / width
+    y = (points[..., 1].clamp(0.5, height - 0.5) + image[:, None] * height) / (batch * height)
+    grid = 2 * torch.stack([x, y], -1)[None] - 1
+    samples = functional.grid_sample(tall, grid, padding_mode='border', align_corners=False)
+    return samples[0].permute(1, 2, 0)
+
+
+@MODELS.register_module()
+class RayRefiner(nn.Module):
+    """Corrects each radius from the finest feature map around its tip, and from its neighbours.
+
+    Args:
+        in_channels: of that map. The head gives this and `stride`.
+        stride: that map's.
+        channels: how many features are read at each point.
+        hidden: the width of the layers that each ray goes through.
+        passes: how many times a star is corrected, each time from its new tips.
+        top_k: at test time, the priors of each image that are refined, by score. An object has
+            up to ten good priors.
+        loss_weight: of 1 − IoU after each pass.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        stride: int,
+        channels: int = 16,
+        hidden: int = 48,
+        passes: int = 2,
+        top_k: int = 300,
+        loss_weight: float = 15.0,
+    ) -> None:
+        super().__init__()
+        for name, value, most in (('passes', passes, MAX_PASSES), ('top_k', top_k, MAX_TOP_K)):
+            if not isinstance(value, int) or not 1 <= value <= most:
+                raise InputError(f'{name} must be a whole number from 1 to {most}, got {value!r}')
+        self.stride, self.passes, self.top_k, self.loss_weight = stride, passes, top_k, loss_weight
+        self.project = nn.Sequential(
+            nn.Conv2d(in_channels, channels, 3, padding=1, bias=False), nn.BatchNorm2d(channels)
+        )
+        self.embed = nn.Linear(channels * (len(STOPS) + 1) + 4, hidden)
+        self.mix = nn.ModuleList(nn.Linear(3 * hidden, hidden) for _ in range(2))
+        self.correct = nn.Linear(hidden, 1)
+        # Untrained, it changes nothing, so a warm start keeps its polygons.
+        nn.init.zeros_(self.correct.weight)
+        nn.init.zeros_(self.correct.bias)
+        self.stops: Tensor
+        self.register_buffer('stops', torch.tensor(STOPS), persistent=False)
+
+    def _pass(self, maps: Tensor, stars: Tensor, image: Tensor) -> Tensor:
+        """Stars (n, 2 + N) with each radius scaled, by a factor of at most e."""
+        centre, radii, rays = stars[:, None, :2], stars[:, 2:, None], int(stars.shape[1]) - 2
+        directions = device_directions(rays, stars.dtype, stars.device)
+        along = ((radii * self.stops)[..., None] * directions[:, None]).flatten(1, 2)
+        samples = sample_features(maps, torch.cat([centre, centre + along], 1) / self.stride, image)
+        log_radii = radii.log()
+        size = log_radii.mean(1, keepdim=True)
+        inputs = [
+            samples[:, 1:].reshape(stars.shape[0], rays, len(STOPS) * maps.shape[1]),
+            samples[:, :1].expand(-1, rays, -1),
+            directions.expand(stars.shape[0], -1, -1),
+            log_radii - size,
+            (size - 3).expand(-1, rays, -1),  # About zero for a radius of 20 px.
+        ]
+        x = functional.silu(self.embed(torch.cat(inputs, 2)))
+        for reach, layer in enumerate(self.mix, 1):
+            x = x + functional.silu(layer(torch.cat([x.roll(reach, 1), x, x.roll(-reach, 1)], 2)))
+        return torch.cat([stars[:, :2], (radii * self.correct(x).tanh().exp())[..., 0]], 1)
+
+    def terms(self, features: Tensor, stars: Tensor, image: Tensor, truth: Tensor) -> Tensor:
+        """Each pass's loss (passes,), summed over stars (n, 2 + N) with true rings (n, V, 2)."""
+        maps, terms = self.project(features.float()), []
+        noise, radii = JITTER * torch.randn_like(stars[:, :3]), stars[:, 2:]
+        centre = stars[:, :2] + noise[:, :2] * radii.mean(1, keepdim=True) / 2
+        stars = torch.cat([centre, radii * noise[:, 2:].exp()], 1)
+        for _ in range(self.passes):
+            stars = self._pass(maps, stars.detach(), image)
+            terms.append((1 - polygon_iou(star_to_polygon(stars), truth, aligned=True)).sum())
+        return self.loss_weight * torch.stack(terms)
+
+    def forward(self, features: Tensor, stars: Tensor, scores: Tensor) -> Tensor:
+        """Every prior's star (B, P, 2 + N), with those of the best `scores` (B, P) refined."""
+        count = self.top_k + 1  # The last one only sets the cut.
+        # Padding, since a small image has fewer priors than that.
+        best, index = functional.pad(scores, (0, count)).topk(count, 1)
+        stars = functional.pad(stars, (0, 0, 0, count), value=1.0)
+        index = index[..., None].expand(-1, -1, stars.shape[2])
+        chosen = stars.gather(1, index)
+        image = torch.arange(stars.shape[0], device=stars.device)[:, None].expand_as(best).flatten()
+        with torch.autocast(stars.device.type, enabled=False):
+            maps, refined = self.project(features.float()), chosen.flatten(0, 1)
+            for _ in range(self.passes):
+                refined = self._pass(maps, refined, image)
+        share = ((best - best[:, -1:]) / FADE).clamp(max=1)[..., None]
+        blended = chosen + share * (refined.view_as(chosen) - chosen)
+        return stars.scatter(1, index, blended)[:, :-count]

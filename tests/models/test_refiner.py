@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import shapely
+import torch
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from support import instances_of, random_stars, shapely_iou
+
+from mmcrrs.errors import InputError
+from mmcrrs.geometry import polygon_iou, star_to_polygon
+from mmcrrs.models import RayRefiner, refiner
+
+
+def busy_refiner(**settings):
+    """One whose corrections are far from zero."""
+    model = RayRefiner(4, 8, **settings).eval()
+    torch.nn.init.normal_(model.correct.weight, std=0.2)
+    return model.requires_grad_(False)
+
+
+def candidates(images, priors):
+    stars = random_stars(np.random.default_rng(0), images * priors).reshape(images, priors, -1)
+    return torch.randn(images, 4, 24, 20), torch.tensor(stars).float()
+
+
+def test_samples_are_bilinear_from_cell_centres_and_stay_in_their_own_image():
+    y, x = torch.tensor(np.indices((5, 7)) + 0.5).float()
+    maps = torch.stack([torch.stack([x, y + 100 * image]) for image in range(3)])
+    points, image = torch.rand(40, 6, 2) * 11 - 2, torch.randint(3, (40,))
+    expected = points.clamp(torch.tensor([0.5, 0.5]), torch.tensor([6.5, 4.5]))
+    expected[..., 1] += 100 * image[:, None]
+    samples = refiner.sample_features(maps, points, image)
+    torch.testing.assert_close(samples, expected, atol=1e-3, rtol=0)
+
+
+def test_untrained_it_changes_nothing():
+    features, stars = candidates(2, 9)
+    assert torch.equal(RayRefiner(4, 8)(features, stars, torch.rand(2, 9)), stars)
+
+
+def test_only_the_radii_of_the_best_stars_change():
+    features, stars = candidates(1, 5)
+    refined = busy_refiner(top_k=2)(features, stars, torch.tensor([[0.1, 0.9, 0.2, 0.6, 0.3]]))
+    assert (refined != stars).any(2).tolist() == [[False, True, False, True, False]]
+    assert torch.equal(refined[..., :2], stars[..., :2])
+
+
+def test_neither_a_near_tie_at_the_cut_nor_the_batch_changes_a_polygon():
+    model, (features, stars) = busy_refiner(top_k=2), candidates(2, 3)
+    scores = torch.tensor([[0.9, 0.5, 0.5 + 1e-7], [0.2, 0.4, 0.6]])
+    together = model(features, stars, scores)
+    scores[0, 1] += 2e-7
+    alone = [model(features[[i]], stars[[i]], scores[[i]]) for i in range(2)]
+    torch.testing.assert_close(torch.cat(alone), together, atol=0.01, rtol=0)
+    assert (together - stars).abs().max() > 1
+
+
+def test_each_term_is_one_minus_iou(monkeypatch):
+    monkeypatch.setattr(refiner, 'JITTER', 0)
+    model, (features, stars) = busy_refiner(loss_weight=3), candidates(1, 6)
+    truth = star_to_polygon(stars[0].flip(0))
+    refined = star_to_polygon(model(features, stars, torch.ones(1, 6))[0])
+    expected = 3 * (1 - shapely_iou(*map(shapely.polygons, (refined, truth)))).sum()
+    first, second = model.terms(features, stars[0], torch.zeros(6, dtype=torch.long), truth)
+    assert second.item() == pytest.approx(expected, rel=1e-4)
+    assert first.item() != pytest.approx(expected, rel=1e-2)
+
+
+def test_it_learns_to_move_tips_to_edges_that_it_has_not_seen():
+    def ellipses(count):
+        axes = 15 + 30 * torch.rand(count, 2, 1, 1)
+        y, x = (torch.tensor(np.indices((16, 16))) + 0.5) * 8 - 64
+        inside = (4 - 4 * torch.hypot(x / axes[:, 0], y / axes[:, 1])).sigmoid()
+        angles = torch.arange(24) * torch.pi / 12
+        rings = 64 + torch.stack([angles.cos(), angles.sin()], 1) * axes[:, None, :, 0, 0]
+        return inside[:, None], torch.tensor([[64.0, 64] + [30] * 24] * count), rings
+
+    model = RayRefiner(1, 8, channels=2, hidden=16)
+    optimiser = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(80):
+        features, stars, rings = ellipses(8)
+        optimiser.zero_grad()
+        model.terms(features, stars, torch.arange(8), rings).sum().backward()
+        optimiser.step()
+    features, stars, rings = ellipses(32)
+    refined = model.eval()(features, stars[:, None], torch.ones(32, 1))[:, 0]
+    assert polygon_iou(star_to_polygon(stars), rings, aligned=True).mean() < 0.75
+    assert polygon_iou(star_to_polygon(refined), rings, aligned=True).mean() > 0.85
+
+
+def refining_head():
+    settings = dict(num_classes=1, in_channels=4, feat_channels=4, truth='outline')
+    return MODELS.build(dict(settings, type='MultiPointYOLOXHead', refiner=dict(type='RayRefiner')))
+
+
+@pytest.mark.parametrize('objects', [0, 3])
+def test_every_parameter_gets_a_finite_gradient_under_autocast(objects):
+    model, truth = refining_head(), instances_of(random_stars(np.random.default_rng(0), objects))
+    truth.outlines = star_to_polygon(truth.stars)
+    features = [torch.rand(2, 4, size, size).bfloat16() for size in (16, 8, 4)]
+    with torch.autocast('cpu', torch.bfloat16):
+        losses = model.loss(features, [DetDataSample(gt_instances=truth)] * 2)
+    sum(losses.values()).backward()
+    assert (losses['loss_refined'] > 0) == bool(objects)
+    assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters())
+
+
+def test_a_head_never_skips_its_refiner_or_its_outlines_silently():
+    model, features = refining_head(), [torch.rand(1, 4, size, size) for size in (8, 4, 2)]
+    with pytest.raises(InputError, match="needs the neck's outputs"):
+        model.predict_by_feat(*model(features), [{}])
+    with pytest.raises(InputError, match='outline_vertices'):
+        model.loss(features, [DetDataSample(gt_instances=instances_of([[9] * 26]))])
+
+
+@pytest.mark.parametrize('settings', [dict(passes=0), dict(passes=99), dict(top_k=1.5)])
+def test_bad_counts_are_refused(settings):
+    with pytest.raises(InputError, match='whole number from 1 to'):
+        RayRefiner(4, 8, **settings)
