@@ -47,6 +47,14 @@ def whole_steps(scheduler: dict[str, Any], epoch_length: int) -> dict[str, Any]:
     return scheduler
 
 
+def _is_too_short(stage: dict[str, Any]) -> bool:
+    """The stock runner raises on an empty stage, and a linear warm-up of one step never rises."""
+    rises = stage.get('type') == 'LinearLR' and stage.get('end_factor', 1) == 1
+    begin = stage.get('begin', 0)
+    one_step = stage.get('end') == begin + 1 and not stage.get('convert_to_iter_based')
+    return stage.get('end') == begin or (rises and one_step)
+
+
 class CompatRunner(Runner):
     """Each method here replaces one stock behaviour, and says why."""
 
@@ -99,12 +107,12 @@ class CompatRunner(Runner):
                 added.skip_type_keys = sorted({*added.skip_type_keys, 'CenteredAffine'})
 
     def _build_param_scheduler(self, scheduler: Any, optim_wrapper: Any) -> list[Any]:
-        """Leave out a stage that a short run has shrunk to nothing: the stock runner raises."""
+        """Leave out a stage that a short run has shrunk to nothing."""
         stages = []
         for stage in scheduler if isinstance(scheduler, list | tuple) else [scheduler]:
             if isinstance(stage, dict):
                 stage = whole_steps(stage, len(self.train_dataloader))
-                if stage.get('end') == stage.get('begin', 0):
+                if _is_too_short(stage):
                     continue
             stages.append(stage)
         return super()._build_param_scheduler(stages, optim_wrapper)

@@ -340,3 +340,16 @@ def test_a_custom_import_that_is_not_found_is_bad_input(tmp_path):
     (tmp_path / 'mine.py').write_text("custom_imports = dict(imports=['no_such_loss'])")
     with pytest.raises(InputError, match=r'mine.py: .*no_such_loss.*PYTHONPATH'):
         load_config(tmp_path / 'mine.py')
+
+
+@pytest.mark.parametrize('epochs', [1, 4, 8, 12, 16, 24])
+def test_a_warm_up_of_any_length_reaches_the_full_rate(epochs, scenes, tmp_path):
+    runner = build_runner(tiny_config(scenes, tmp_path, max_epochs=epochs))
+    runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
+    stages, rates = runner.build_param_scheduler(runner.param_schedulers), []
+    for _ in range(runner.max_iters):
+        rates.append(runner.optim_wrapper.param_groups[0]['lr'])
+        runner.optim_wrapper.step()
+        for stage in stages:
+            stage.step()
+    assert max(rates) == pytest.approx(3e-3)
