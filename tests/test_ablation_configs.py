@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 import torch
 from mmdet.registry import MODELS
-from support import CONFIGS, tiny_config
+from support import CONFIGS, tiny_config, write_coco
 
+from mmcrrs import PolygonInferencer
 from mmcrrs.apis import load_config, run_training
 from mmcrrs.experiments.dwa_plots import read_history
 from mmcrrs.experiments.recipes import TABLES
@@ -74,3 +75,35 @@ def test_every_ablation_trains_and_validates(name, scenes, tmp_path):
     history = read_history(tmp_path)
     assert bool(history) == (name not in ('no_dwa', 'box_yolox'))
     assert all(0 < value < math.inf for record in history.values() for value in record.values())
+
+
+def test_the_plus_recipe_trains_its_refiner_and_predicts_from_its_checkpoint(scenes, tmp_path):
+    cfg = tiny_config(scenes, tmp_path, 'yolox_s_crrs_plus.py', {'model.test_cfg.score_thr': 0.0})
+    assert 0 <= run_training(cfg)['polygon/mAP'] <= 1
+    assert read_history(tmp_path)[1]['dwa/loss/refined_1'] > 0
+    saved = torch.load(tmp_path / 'epoch_1.pth', weights_only=True)
+    assert saved['state_dict']['bbox_head.refiner.correct.weight'].ne(0).all()
+    (found,) = PolygonInferencer(tmp_path / 'epoch_1.pth', 'cpu')(
+        next(scenes.glob('rgb_images/*'))
+    )['predictions']
+    assert len(found['polygons'][0]) == 36
+
+
+@pytest.mark.modern
+def test_the_mask_peer_trains_and_its_masks_are_scored(tmp_path):
+    shape = dict(segmentation=[[10, 10, 80, 15, 40, 70]], bbox=[10, 10, 70, 60], area=2025)
+    data = write_coco(tmp_path, [shape], categories=[dict(id=1, name='person')])
+    options = {
+        f'{loader}_dataloader.dataset.{k}': v
+        for loader in ('train', 'val')
+        for k, v in data.items()
+    }
+    options |= {
+        'model.backbone.init_cfg': None,
+        'model.test_cfg.score_thr': 0.0,
+        'model.test_cfg.max_per_img': 3,
+    }
+    cfg = load_config('resnet18_rtmdet_ins_cpu.py', options, work_dir=tmp_path, max_epochs=6)
+    assert cfg.default_hooks.mosaic_off.switch_epoch == 5
+    cfg.default_hooks.checkpoint = None
+    assert 0 <= run_training(cfg)['polygon/mAP'] <= 1

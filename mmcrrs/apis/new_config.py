@@ -18,7 +18,7 @@ from ..files import read_json, write_text
 from ..tables import format_table
 from .running import CONFIG_DIR, find_config, load_config
 
-DEFAULT_BASE = 'resnet18_crrs_cpu.py'
+DEFAULT_BASE = 'resnet18_crrs_plus_cpu.py'
 DEFAULT_VAL_RATIO = 0.2
 # A base's epochs were chosen for its own data. On 30 images they would be over in 50 steps.
 MIN_ITERATIONS = 500

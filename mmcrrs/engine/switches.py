@@ -73,6 +73,7 @@ def set_max_epochs(cfg: Config, epochs: int) -> None:
     for hook in nested_dicts([cfg.get('default_hooks'), cfg.get('custom_hooks')]):
         _rescale(hook, 'num_last_epochs', factor, 0)
         _rescale(hook, 'begin_epoch', factor, 1)
+        _rescale(hook, 'switch_epoch', factor, 1)
         if str(hook.get('type')).endswith('CheckpointHook'):
             _rescale(hook, 'interval', factor, 1)
 

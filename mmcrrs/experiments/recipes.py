@@ -18,6 +18,7 @@ from .slices import on_training_slices
 
 # Known by name, since a checkout's copy and an installed one are different files.
 PAPER_NAME = 'yolox_s_crrs.py'
+PLUS_NAME = 'yolox_s_crrs_plus.py'
 ABLATION_DIR = CONFIG_DIR.resolve() / 'ablations'
 
 # Each table's rows in `configs/ablations`, with the mAP in % that its paper gives on its own data.
@@ -39,11 +40,11 @@ TABLES: dict[str, dict[str, float | None]] = {
 
 
 def is_ablation(path: Path) -> bool:
-    """Whether a config is in a folder called `ablations`, or is the paper's, which changes nothing.
+    """Whether a config is in a folder called `ablations`, or is the paper's or the plus recipe.
 
     Inheritance cannot tell, since the demo and most users' configs inherit from the paper's too.
     """
-    return path.name == PAPER_NAME or path.resolve().parent.name == 'ablations'
+    return path.name in (PAPER_NAME, PLUS_NAME) or path.resolve().parent.name == 'ablations'
 
 
 def _reparent(path: Path, base: Path, seen: tuple[Path, ...] = ()) -> Path:

@@ -64,7 +64,14 @@ def red(image):
 
 
 @pytest.mark.parametrize(
-    'name', ['yolox_s_crrs.py', 'yolox_s_crrs_mosaic.py', 'demo.py', 'coco/resnet18_crrs_cpu.py']
+    'name',
+    [
+        'yolox_s_crrs.py',
+        'yolox_s_crrs_mosaic.py',
+        'yolox_s_crrs_plus.py',
+        'demo.py',
+        'coco/resnet18_crrs_cpu.py',
+    ],
 )
 def test_outlines_keep_to_their_pixels_in_each_shipped_pipeline(name, painted, monkeypatch):
     settings, dataset = painted_dataset(name, painted)

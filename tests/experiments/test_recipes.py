@@ -101,3 +101,10 @@ def test_slices_take_the_place_of_the_validation_set(scenes):
     assert train['split'] == held['split'] == 'train'
     assert (len(train['indices']), len(held['indices'])) == (3, 2)
     assert not set(train['indices']) & set(held['indices'])
+
+
+def test_the_cpu_twin_is_the_plus_recipe_on_the_cpu_base():
+    moved = Recipe('resnet18_crrs_cpu.py', max_epochs=18).settings('yolox_s_crrs_plus.py')
+    twin = Recipe().settings('resnet18_crrs_plus_cpu.py')
+    moved['default_hooks']['checkpoint']['interval'] = 1  # `max_epochs` stretched it.
+    assert list(changed_keys(moved, twin)) == ['model.bbox_head.refiner.top_k']

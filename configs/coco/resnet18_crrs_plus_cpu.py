@@ -1,0 +1,45 @@
+# ../yolox_s_crrs_plus.py's recipe on resnet18_crrs_cpu.py. Raise top_k for crowded images.
+_base_ = './resnet18_crrs_cpu.py'
+
+train_cfg = dict(max_epochs=18, val_interval=18)
+_base_.param_scheduler[0].update(end=0.75)
+_base_.param_scheduler[1].update(begin=0.75, end=18)
+
+model = dict(
+    bbox_head=dict(
+        num_rays=36,
+        truth='outline',
+        refiner=dict(type='RayRefiner', top_k=50),
+        loss_reg=[dict(type='ConcentricRectLoss', loss_weight=0.33), dict(type='PolyIoULoss')],
+        loss_obj=dict(loss_weight=3.0),
+        loss_cls=dict(loss_weight=3.0),
+    )
+)
+
+_dataset = _base_.train_dataloader.dataset
+_steps = {step.type: step for step in _dataset.pipeline}
+_size = _steps['Resize'].scale
+_dataset.pipeline = [_steps[name] for name in ('LoadImageFromFile', 'LoadOutlines', 'Resize')]
+train_dataloader = dict(
+    dataset=dict(
+        _delete_=True,
+        type='MultiImageMixDataset',
+        dataset=_dataset,
+        pipeline=[
+            dict(type='Mosaic', img_scale=_size),
+            dict(
+                _steps['CenteredAffine'],
+                scaling_ratio_range=(0.6, 1.4),
+                border=(-_size[0] // 2, -_size[1] // 2),
+            ),
+            _steps['YOLOXHSVRandomAug'],
+            _steps['RandomFlip'],
+            _steps['Pad'],
+            _steps['FilterAnnotations'],
+            _steps['SampleEqualAngleRays'],
+            _steps['PackPolygonInputs'],
+        ],
+    )
+)
+default_hooks = dict(mosaic_off=dict(type='MosaicOffHook', num_last_epochs=3))
+del _dataset, _steps, _size
