@@ -1,11 +1,15 @@
 """Both sides of each benchmark do the same work. Nothing here is timed."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
 
 from mmcrrs.benchmark import data, models, overlap, report, scoring
 from mmcrrs.benchmark.timing import Contest
+from mmcrrs.benchmark.trained import time_runs
+from mmcrrs.errors import InputError
 from mmcrrs.geometry import polygon_iou
 from mmcrrs.geometry.overlap import box_to_polygon
 
@@ -49,3 +53,16 @@ def test_a_miss_is_reported_as_one(monkeypatch, limit, expected):
     monkeypatch.setattr(report, 'median_seconds', lambda jobs, rounds: [0.02, 0.06])
     line = report.compare(report.Row('work', 'peer', limit, None), Contest(None, None, 10, 1))
     assert line == ['work', '2 ms', 'peer', '6 ms', *expected]
+
+
+def test_a_trained_run_is_timed_for_each_of_its_images(trained, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="a run's folder"):
+        time_runs([tmp_path])
+    shutil.copytree(trained[0].parent, tmp_path, dirs_exist_ok=True)
+    shutil.copy(trained[0], tmp_path / 'config.py')
+    monkeypatch.setattr('mmcrrs.benchmark.trained.IMAGES', 1)
+    monkeypatch.setattr(
+        'mmcrrs.benchmark.trained.median_seconds',
+        lambda jobs, _: [job() or 0.01 * n for n, job in enumerate(jobs, 1)],
+    )
+    assert time_runs([tmp_path, tmp_path]).split()[-6:] == ['|', '20.0', 'ms', '|', '2.00x', '|']

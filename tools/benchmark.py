@@ -8,18 +8,25 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         'rows',
         nargs='*',
-        help='any of iou, iou-backward, loss, pipeline, predict, predict-masks, score, open, '
-        'open-no-gc and growth (default: all)',
+        help='any of iou, iou-backward, loss, pipeline, predict, predict-masks, predict-plus, '
+        'score, open, open-no-gc and growth (default: all)',
     )
     parser.add_argument('--device', default='cpu', help='for the IoU, loss and prediction rows')
+    parser.add_argument(
+        '--runs', nargs='+', metavar='DIR', help="in the place of rows, time ablate.py's models"
+    )
     return parser.parse_args(argv)
 
 
 def main(argv: list[str] | None = None) -> None:
     args = parse_args(argv)
     from mmcrrs.benchmark import ROWS, run_benchmarks
+    from mmcrrs.benchmark.trained import time_runs
 
-    print(run_benchmarks(args.rows or ROWS, args.device))
+    if args.runs:
+        print(time_runs(args.runs, args.device))
+    else:
+        print(run_benchmarks(args.rows or ROWS, args.device))
 
 
 if __name__ == '__main__':

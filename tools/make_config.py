@@ -21,7 +21,9 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     )
     parser.add_argument('--seed', type=int, help='chooses those images (default: 0)')
     parser.add_argument(
-        '--base', metavar='CONFIG', help='the config to inherit (default: resnet18_crrs_cpu.py)'
+        '--base',
+        metavar='CONFIG',
+        help='the config to inherit (default: resnet18_crrs_plus_cpu.py)',
     )
     parser.add_argument(
         '--classes', nargs='+', metavar='NAME', help='(default: every category that has objects)'

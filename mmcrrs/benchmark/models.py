@@ -25,6 +25,7 @@ from .timing import Contest, Job
 
 SIDE = 640
 STRIDES = (8, 16, 32)
+OWN_CONFIGS = {'ours': 'yolox_s_crrs.py', 'plus': 'yolox_s_crrs_plus.py'}
 STOCK_CONFIGS = {
     'yolox': 'yolox/yolox_s_8xb8-300e_coco.py',
     'rtmdet': 'rtmdet/rtmdet-ins_s_8xb32-300e_coco.py',
@@ -32,9 +33,9 @@ STOCK_CONFIGS = {
 
 
 def _build(name: str, device: str) -> Any:
-    """'ours' or a stock model, for 8 classes, in the same layout and with the same activation."""
-    if name == 'ours':
-        cfg = load_config('yolox_s_crrs.py').model
+    """Our model or a stock one, for 8 classes, in the same layout and with the same activation."""
+    if name in OWN_CONFIGS:
+        cfg = load_config(OWN_CONFIGS[name]).model
     else:
         path = Path(mmdet.__file__).parent / '.mim/configs' / STOCK_CONFIGS[name]
         cfg = Config.fromfile(str(path), lazy_import=False).model
@@ -109,13 +110,13 @@ def loss_contest(device: str, objects: int = 60, images: int = 8) -> Contest:
     return Contest(job('ours'), job('yolox'), images, 7)
 
 
-def _planted_outputs(boxes: bool, device: str) -> tuple[list[Tensor], ...]:
+def _planted_outputs(boxes: bool, device: str, rays: int) -> tuple[list[Tensor], ...]:
     """1,000 candidates, ten for each of 100 separate objects, so that NMS keeps 100."""
     rng, count = np.random.default_rng(0), len(_priors())
-    objects = random_stars(rng, 100, (SIDE, SIDE))
+    objects = random_stars(rng, 100, (SIDE, SIDE), rays)
     objects[:, :2] = (np.indices((10, 10)).reshape(2, -1).T + 0.5) * SIDE / 10
     chosen = torch.tensor(rng.choice(count, 1000, replace=False))
-    stars = torch.ones(1, count, 26)
+    stars = torch.ones(1, count, 2 + rays)
     stars[0, chosen] = torch.tensor(perturbed(rng, objects.repeat(10, 0), 0.02)).float()
     cls, obj = torch.full((1, count, NUM_CLASSES), -9.0), torch.full((1, count, 1), -9.0)
     cls[0, chosen, torch.arange(1000) // 10 % NUM_CLASSES] = 2.0
@@ -130,7 +131,9 @@ def _prediction(name: str, device: str) -> Job:
             score_thr=0.0, nms_pre=334, max_per_img=100, min_bbox_size=-1
         )
     else:
-        outputs = _planted_outputs(name != 'ours', device)
+        outputs = _planted_outputs(
+            name == 'yolox', device, getattr(model.bbox_head, 'num_rays', 24)
+        )
         model.bbox_head.register_forward_hook(lambda *_: outputs)
     image = torch.rand(1, 3, SIDE, SIDE, device=device)
     meta = dict(ori_shape=(HEIGHT, WIDTH), img_shape=(SIDE, SIDE), scale_factor=(0.5, 0.5))
@@ -147,8 +150,8 @@ def _prediction(name: str, device: str) -> Job:
     return predict
 
 
-def prediction_contest(device: str, peer: str) -> Contest:
-    """From a 640x640 tensor to 100 detections in a 1280x966 image, against 'yolox' or 'rtmdet'."""
+def prediction_contest(device: str, peer: str, ours: str = 'ours') -> Contest:
+    """From a 640x640 tensor to 100 detections in a 1280x966 image, for two models by name."""
     return Contest(
-        _prediction('ours', device), _prediction(peer, device), 1, 40 if peer == 'yolox' else 5
+        _prediction(ours, device), _prediction(peer, device), 1, 5 if peer == 'rtmdet' else 40
     )

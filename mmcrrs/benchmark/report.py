@@ -55,6 +55,12 @@ COMPARISONS = {
     'predict-masks': Row(
         'Prediction, an image', 'RTMDet-Ins-s', 1 / 6, lambda d, _: prediction_contest(d, 'rtmdet')
     ),
+    'predict-plus': Row(
+        'Prediction with the plus recipe',
+        "the paper's",
+        1.1,
+        lambda d, _: prediction_contest(d, 'ours', 'plus'),
+    ),
     'score': Row('Scoring, an image', 'pycocotools', 1 / 3, lambda *_: scoring_contest()),
     'open': Row('Opening the data, a file', 'json.load', 2, lambda _, s: opening_contest(s)),
     'open-no-gc': Row(
