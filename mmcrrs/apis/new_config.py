@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine import Config
 
 from ..compat.config_text import escape_templates
@@ -15,6 +16,7 @@ from ..datasets.coco import IGNORE_CLASS, Json, find_image_folder, image_splits
 from ..engine.switches import LOADERS, get_img_scale, nested_dicts
 from ..errors import InputError, naming
 from ..files import read_json, write_text
+from ..models.refiner import MAX_TOP_K
 from ..tables import format_table
 from .running import CONFIG_DIR, find_config, load_config
 
@@ -22,6 +24,7 @@ DEFAULT_BASE = 'resnet18_crrs_plus_cpu.py'
 DEFAULT_VAL_RATIO = 0.2
 # A base's epochs were chosen for its own data. On 30 images they would be over in 50 steps.
 MIN_ITERATIONS = 500
+PRIORS_AN_OBJECT = 10
 LINE_LENGTH = 100
 
 
@@ -69,6 +72,11 @@ class _Part:
                 for a in self.content['annotations']
                 if a['image_id'] in self.image_ids and not a.get('iscrowd')
             )
+
+    def crowd(self) -> int:
+        """How many objects a crowded image has: only one image in twenty has more."""
+        counts = Counter(a['image_id'] for a in self.content['annotations'])
+        return int(np.quantile([counts[key] for key in self.image_ids], 0.95, method='higher'))
 
     def only(self, split: str, splits: Sequence[str]) -> '_Part':
         pairs = zip(self.content['images'], splits, strict=True)
@@ -180,7 +188,11 @@ def _lines(
     if scale := get_img_scale(cfg):
         yield _assign('img_scale', scale) + '  # Width and height. Small objects need more.'
     yield _assign('_classes', classes) + '\n'
-    yield _assign('model', _class_counts(cfg.model))
+    model = _class_counts(cfg.model)
+    if refiner := cfg.model.get('bbox_head', {}).get('refiner'):
+        top_k = max(refiner.get('top_k', 1), min(PRIORS_AN_OBJECT * train.crowd(), MAX_TOP_K))
+        model['bbox_head']['refiner'] = dict(top_k=top_k)
+    yield _assign('model', model)
     yield _assign('_data', shared)
     for loader in LOADERS:
         own = training if loader == 'train_dataloader' else dict(validation, test_mode=True)

@@ -90,6 +90,11 @@ class Recipe:
 
     def _rebased(self, path: Path, base_path: str | Path) -> Config:
         base = load_config(base_path)
+        if path.name == PLUS_NAME and 'dataset' in base.train_dataloader.dataset:
+            raise InputError(
+                f'{base_path}: it already wraps its dataset, as the plus recipe does for mosaic. '
+                'For a base without, use make_config --base resnet18_crrs_cpu.py.'
+            )
         if not base.get('default_hooks', {}).get('dwa', True):
             del base.default_hooks['dwa']  # MMEngine would refuse to merge a dict into None.
         with tempfile.TemporaryDirectory() as folder, naming(f'{path} on {base_path}'):

@@ -138,3 +138,10 @@ def test_a_config_is_not_overwritten_unasked(data, tmp_path):
     with pytest.raises(InputError, match='it is the base'):
         make_config(data, mine, base=mine, overwrite=True)
     assert mine.read_text() == '# mine'
+
+
+@pytest.mark.parametrize(('objects', 'top_k'), [(2, 50), (30, 300), (400, 2000)])
+def test_the_refiner_reaches_every_object_of_a_crowded_set(objects, top_k, tmp_path):
+    support.write_coco(tmp_path, [dict(segmentation=[[0, 0, 9, 0, 0, 9]])] * objects)
+    make_config(tmp_path / 'coco.json', tmp_path / 'mine.py', val=tmp_path / 'coco.json')
+    assert load_config(tmp_path / 'mine.py').model.bbox_head.refiner.top_k == top_k

@@ -108,3 +108,8 @@ def test_the_cpu_twin_is_the_plus_recipe_on_the_cpu_base():
     twin = Recipe().settings('resnet18_crrs_plus_cpu.py')
     moved['default_hooks']['checkpoint']['interval'] = 1  # `max_epochs` stretched it.
     assert list(changed_keys(moved, twin)) == ['model.bbox_head.refiner.top_k']
+
+
+def test_the_plus_recipe_is_not_added_twice():
+    with pytest.raises(InputError, match='already wraps its dataset'):
+        Recipe('resnet18_crrs_plus_cpu.py').settings('yolox_s_crrs_plus.py')
