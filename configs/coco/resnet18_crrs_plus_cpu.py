@@ -16,30 +16,9 @@ model = dict(
     )
 )
 
-_dataset = _base_.train_dataloader.dataset
-_steps = {step.type: step for step in _dataset.pipeline}
-_size = _steps['Resize'].scale
-_dataset.pipeline = [_steps[name] for name in ('LoadImageFromFile', 'LoadOutlines', 'Resize')]
 train_dataloader = dict(
-    dataset=dict(
-        _delete_=True,
-        type='MultiImageMixDataset',
-        dataset=_dataset,
-        pipeline=[
-            dict(type='Mosaic', img_scale=_size),
-            dict(
-                _steps['CenteredAffine'],
-                scaling_ratio_range=(0.6, 1.4),
-                border=(-_size[0] // 2, -_size[1] // 2),
-            ),
-            _steps['YOLOXHSVRandomAug'],
-            _steps['RandomFlip'],
-            _steps['Pad'],
-            _steps['FilterAnnotations'],
-            _steps['SampleEqualAngleRays'],
-            _steps['PackPolygonInputs'],
-        ],
+    dataset=__import__('mmcrrs').datasets.with_mosaic(
+        _base_.train_dataloader.dataset, scaling_ratio_range=(0.6, 1.4)
     )
 )
 default_hooks = dict(mosaic_off=dict(type='MosaicOffHook', num_last_epochs=3))
-del _dataset, _steps, _size

@@ -2,6 +2,7 @@
 
 from .base import PolygonDataset
 from .coco import CocoPolygonDataset
+from .mosaic import with_mosaic
 from .transforms import (
     CenteredAffine,
     LoadOutlines,
@@ -20,4 +21,5 @@ __all__ = [
     'RandomFisheye',
     'SampleEqualAngleRays',
     'WoodScapeDataset',
+    'with_mosaic',
 ]
