@@ -8,10 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import torch
-from mmengine.logging import MMLogger
-from mmengine.registry import init_default_scope
 from rich.console import Console
 
 from ..errors import require_choice
@@ -20,7 +17,7 @@ from .data import opening_contest, pipeline_contest
 from .models import loss_contest, prediction_contest
 from .overlap import iou_contest
 from .scoring import scoring_contest
-from .timing import Contest, median_seconds, peak_megabytes
+from .timing import Contest, median_seconds, peak_megabytes, prepare_process
 
 # Builds a contest, given the device and a scratch folder.
 Setup = Callable[[str, Path], Contest]
@@ -124,10 +121,7 @@ def run_benchmarks(names: Sequence[str] = ROWS, device: str = 'cpu') -> str:
     """Measure the named rows on one thread, with synthetic inputs, and return the tables."""
     for name in names:
         require_choice('a row', name, ROWS)
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    init_default_scope('mmdet')
-    MMLogger.get_instance('benchmark', log_level='ERROR')
+    prepare_process()
     sections, progress = [_machine(device)], Console(stderr=True)
     with tempfile.TemporaryDirectory() as folder:
         lines = []

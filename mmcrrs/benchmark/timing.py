@@ -10,7 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import torch
+from mmengine.logging import MMLogger
+from mmengine.registry import init_default_scope
 
 Job = Callable[[], object]
 
@@ -22,6 +25,14 @@ class Contest(NamedTuple):
     peer: Job
     units: int
     rounds: int
+
+
+def prepare_process() -> None:
+    """One thread, MMDetection's registries, and no log between the results."""
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    init_default_scope('mmdet')
+    MMLogger.get_instance('benchmark', log_level='ERROR')
 
 
 def _seconds(job: Job) -> float:

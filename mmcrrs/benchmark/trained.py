@@ -6,8 +6,6 @@ from pathlib import Path
 import torch
 from mmdet.registry import DATASETS, MODELS
 from mmengine.dataset import pseudo_collate
-from mmengine.logging import MMLogger
-from mmengine.registry import init_default_scope
 from torch import nn
 
 from ..apis import load_config
@@ -15,7 +13,7 @@ from ..compat import load_checkpoint
 from ..compat.checkpoint_saving import latest_checkpoint
 from ..errors import InputError
 from ..tables import format_table
-from .timing import Job, median_seconds
+from .timing import Job, median_seconds, prepare_process
 
 IMAGES = 100
 
@@ -41,9 +39,7 @@ def _job(folder: Path, device: str) -> tuple[Job, int]:
 
 def time_runs(folders: Sequence[str | Path], device: str = 'cpu') -> str:
     """A table of each run's time from one resized image to its final shapes, on one thread."""
-    torch.set_num_threads(1)
-    init_default_scope('mmdet')
-    MMLogger.get_instance('benchmark', log_level='ERROR')
+    prepare_process()
     jobs, counts = zip(*(_job(Path(folder), device) for folder in folders), strict=True)
     times = [s / n for s, n in zip(median_seconds(list(jobs), 5), counts, strict=True)]
     rows = [
