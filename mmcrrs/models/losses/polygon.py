@@ -8,6 +8,11 @@ from ...geometry import polygon_iou, star_to_polygon
 from .base import EPS, StarLoss
 
 
+def _polygons_from(origin: Tensor, stars: Tensor) -> Tensor:
+    """Far from the origin, float32 would round away the shape of a small polygon."""
+    return star_to_polygon(torch.cat([stars[:, :2] - origin, stars[:, 2:]], 1))
+
+
 @MODELS.register_module()
 class PolyIoULoss(StarLoss):
     """1 − the exact IoU of the two polygons. Disjoint polygons get no gradient from it."""
@@ -15,15 +20,14 @@ class PolyIoULoss(StarLoss):
     name = 'poly_iou'
 
     def terms(self, pred: Tensor, target: Tensor) -> Tensor:
-        # Far from the origin, float32 would round away the shape of a small polygon.
         origin = target[:, :2].detach()
-        a, b = (torch.cat([stars[:, :2] - origin, stars[:, 2:]], 1) for stars in (pred, target))
-        return 1 - polygon_iou(star_to_polygon(a), star_to_polygon(b), aligned=True)[:, None]
+        a, b = _polygons_from(origin, pred), _polygons_from(origin, target)
+        return 1 - polygon_iou(a, b, aligned=True)[:, None]
 
     def outline_terms(self, pred: Tensor, target: Tensor, outlines: Tensor) -> Tensor:
         origin = target[:, :2].detach()
-        polygons = star_to_polygon(torch.cat([pred[:, :2] - origin, pred[:, 2:]], 1))
-        return 1 - polygon_iou(polygons, outlines - origin[:, None], aligned=True)[:, None]
+        a, b = _polygons_from(origin, pred), outlines - origin[:, None]
+        return 1 - polygon_iou(a, b, aligned=True)[:, None]
 
 
 @MODELS.register_module()
