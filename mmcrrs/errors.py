@@ -25,6 +25,13 @@ def require_positive(name: str, value: float) -> None:
         raise InputError(f'{name} must be a number greater than 0, got {value!r}')
 
 
+def require_count(name: str, value: int, least: int = 1, most: int | None = None) -> None:
+    """Refuse anything but a whole number of at least `least` and, if given, at most `most`."""
+    if not isinstance(value, int) or value < least or (most is not None and value > most):
+        allowed = f'of at least {least}' if most is None else f'from {least} to {most}'
+        raise InputError(f'{name} must be a whole number {allowed}, got {value!r}')
+
+
 @contextmanager
 def naming(source: object) -> Iterator[None]:
     """Turn a failure to interpret some input into an `InputError` that starts with `source`."""

@@ -14,7 +14,7 @@ from mmengine.infer import BaseInferencer
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ..errors import InputError
+from ..errors import InputError, require_count
 from ..models.postprocess import select_detections
 from ..visualization.visualizer import draw_predictions
 from .images import as_image, list_images, read_image
@@ -31,8 +31,7 @@ DRAWN_SCORE = 0.3
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     """Consecutive lists of `size` items, and then the rest."""
-    if not isinstance(size, int) or size < 1:
-        raise InputError(f'batch_size must be a whole number of at least 1, got {size!r}')
+    require_count('batch_size', size)
     iterator = iter(items)
     return iter(lambda: list(islice(iterator, size)), [])
 

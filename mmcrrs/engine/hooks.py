@@ -10,7 +10,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
 
-from ..errors import InputError
+from ..errors import InputError, require_count
 from .dwa import DynamicWeightAverage
 
 
@@ -39,8 +39,7 @@ class DWAHook(Hook):
         by_epoch: bool = True,
         max_ratio: float | None = None,
     ) -> None:
-        if not isinstance(interval, int) or interval < 1:
-            raise InputError(f'interval must be a whole number of at least 1, got {interval!r}')
+        require_count('interval', interval)
         self.dwa = DynamicWeightAverage(temperature, ratio, max_ratio)
         self.interval, self.by_epoch = interval, by_epoch
         # For each term, the sum and the number of this rank's values since the last update.

@@ -10,7 +10,7 @@ from typing import Any
 from mmengine import Config
 
 from ..compat.runner import STEP_KEYS
-from ..errors import InputError
+from ..errors import InputError, require_count
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
 
@@ -54,8 +54,7 @@ def _rescale(node: dict[str, Any], key: str, factor: float, least: int) -> None:
 def set_max_epochs(cfg: Config, epochs: int) -> None:
     """Change the run's length, and with it every stage and interval in proportion."""
     cfg.pop('max_epochs', None)
-    if not isinstance(epochs, int) or epochs < 1:
-        raise InputError(f'max_epochs must be a whole number of at least 1, got {epochs!r}')
+    require_count('max_epochs', epochs)
     if 'max_epochs' not in (cfg.get('train_cfg') or {}):
         raise InputError('max_epochs cannot be set: train_cfg does not count epochs')
     factor = epochs / cfg.train_cfg.max_epochs

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from ..apis.running import find_config
-from ..errors import InputError
+from ..errors import InputError, require_count
 from .dwa_plots import plot_history, read_history
 from .figures import save_figure
 from .recipes import Recipe
 from .report import Row, write_report
-from .runs import Run, RunFailed, require_count, require_seed
+from .runs import Run, RunFailed, require_seed
 
 Plan = dict[tuple[str, int], Run]
 

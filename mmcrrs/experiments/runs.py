@@ -15,7 +15,7 @@ from typing import IO
 
 from ..apis.running import CONFIG_DIR
 from ..compat.checkpoint_saving import latest_checkpoint
-from ..errors import InputError
+from ..errors import InputError, require_count
 from ..files import read_json, write_text
 from .config_files import Settings, changed_keys, write_config
 
@@ -28,16 +28,9 @@ class RunFailed(Exception):
     """A training ended without a result. The message is its own last complaint."""
 
 
-def require_count(name: str, value: int, least: int = 1) -> None:
-    """Refuse anything but a whole number of at least `least`."""
-    if not isinstance(value, int) or value < least:
-        raise InputError(f'{name} must be a whole number of at least {least}, got {value!r}')
-
-
 def require_seed(seed: int) -> None:
     """Refuse a seed that NumPy would."""
-    if not isinstance(seed, int) or not 0 <= seed < 2**32:
-        raise InputError(f'a seed must be a whole number from 0 to {2**32 - 1}, got {seed!r}')
+    require_count('a seed', seed, 0, 2**32 - 1)
 
 
 @contextmanager

@@ -10,13 +10,14 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 
+from ..errors import require_count
 from ..files import write_text
 from ..models.losses.box_losses import BOX_LOSSES
 from ..tables import format_table
 from . import box_simulation as boxes
 from . import star_simulation as stars
 from .figures import save_figure
-from .runs import require_count, require_seed
+from .runs import require_seed
 
 SYNTHETIC_OUTLINES = 400
 

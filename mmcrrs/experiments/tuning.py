@@ -11,10 +11,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, require_count
 from ..files import write_text
 from .config_files import Settings, write_config
-from .runs import Run, RunFailed, require_count, require_seed
+from .runs import Run, RunFailed, require_seed
 
 FITNESS = 'polygon/mAP'
 THETA_RANGE = (2.0, 6.0)

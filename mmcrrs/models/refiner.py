@@ -10,7 +10,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..errors import InputError
+from ..errors import require_count
 from ..geometry import polygon_iou, star_to_polygon
 from ..geometry.stars import device_directions
 
@@ -66,9 +66,8 @@ class RayRefiner(nn.Module):
         loss_weight: float = 15.0,
     ) -> None:
         super().__init__()
-        for name, value, most in (('passes', passes, MAX_PASSES), ('top_k', top_k, MAX_TOP_K)):
-            if not isinstance(value, int) or not 1 <= value <= most:
-                raise InputError(f'{name} must be a whole number from 1 to {most}, got {value!r}')
+        require_count('passes', passes, most=MAX_PASSES)
+        require_count('top_k', top_k, most=MAX_TOP_K)
         self.stride, self.passes, self.top_k, self.loss_weight = stride, passes, top_k, loss_weight
         self.project = nn.Sequential(
             nn.Conv2d(in_channels, channels, 3, padding=1, bias=False), nn.BatchNorm2d(channels)

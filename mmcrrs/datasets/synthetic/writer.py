@@ -14,7 +14,7 @@ from typing import Any
 import cv2
 from rich.progress import track
 
-from ...errors import InputError, naming
+from ...errors import InputError, naming, require_count
 from .camera import HEADINGS, LENS
 from .labels import annotation_record, calibration_record
 from .painting import paint_scene
@@ -45,10 +45,10 @@ def write_dataset(
     that are smaller, more hidden and paler.
     """
     workers = min(os.cpu_count() or 1, 8) if workers is None else workers
-    _require_range('images', images, 1, MAX_IMAGES)
-    _require_range('width', width, MIN_WIDTH, MAX_WIDTH)
-    _require_range('seed', seed, 0, 2**63 - 1)
-    _require_range('workers', workers, 1, MAX_WORKERS)
+    require_count('images', images, 1, MAX_IMAGES)
+    require_count('width', width, MIN_WIDTH, MAX_WIDTH)
+    require_count('seed', seed, 0, 2**63 - 1)
+    require_count('workers', workers, 1, MAX_WORKERS)
     out = Path(out)
     marker = {
         'description': _DESCRIPTION,
@@ -74,11 +74,6 @@ def write_dataset(
     return True
 
 
-def _require_range(name: str, value: int, low: int, high: int) -> None:
-    if not isinstance(value, int) or not low <= value <= high:
-        raise InputError(f'{name} must be a whole number from {low} to {high}, got {value!r}')
-
-
 def _stem(index: int) -> str:
     return f'{index + 1:05d}_{list(HEADINGS)[index % len(HEADINGS)]}'
 
@@ -99,7 +94,7 @@ def _read_marker(out: Path) -> dict[str, Any] | None:
         marker = json.loads((out / MARKER).read_text(encoding='utf-8-sig'))
         if not isinstance(marker, dict) or marker.get('description') != _DESCRIPTION:
             raise InputError('this generator did not write the file; choose a new folder')
-        _require_range('images', marker['images'], 1, MAX_IMAGES)
+        require_count('images', marker['images'], 1, MAX_IMAGES)
     return marker
 
 
