@@ -40,6 +40,16 @@ def sample_features(maps: Tensor, points: Tensor, image: Tensor) -> Tensor:
     return samples[0].permute(1, 2, 0)
 
 
+def _along_rays(layer: nn.Linear, x: Tensor, reach: int = 1) -> Tensor:
+    """SiLU of `layer`, on as many rays of `x` (n, rays, C) as it takes, each `reach` from the last.
+
+    As a convolution this joins nothing, and on a CPU it is faster than the matrix product.
+    """
+    kernel = layer.weight.view(layer.out_features, 1, -1, int(x.shape[2])).permute(0, 3, 1, 2)
+    out = functional.conv2d(x[:, None].permute(0, 3, 1, 2), kernel, layer.bias, 1, 0, (1, reach))
+    return functional.silu(out, inplace=True)[:, :, 0].transpose(1, 2)
+
+
 @MODELS.register_module()
 class RayRefiner(nn.Module):
     """Corrects each radius from the finest feature map around its tip, and from its neighbours.
@@ -96,9 +106,9 @@ class RayRefiner(nn.Module):
             log_radii - size,
             (size - 3).expand(-1, rays, -1),  # About zero for a radius of 20 px.
         ]
-        x = functional.silu(self.embed(torch.cat(inputs, 2)))
+        x = _along_rays(self.embed, torch.cat(inputs, 2))
         for reach, layer in enumerate(self.mix, 1):
-            x = x + functional.silu(layer(torch.cat([x.roll(reach, 1), x, x.roll(-reach, 1)], 2)))
+            x = x + _along_rays(layer, torch.cat([x[:, -reach:], x, x[:, :reach]], 1), reach)
         return torch.cat([stars[:, :2], (radii * self.correct(x).tanh().exp())[..., 0]], 1)
 
     def terms(self, features: Tensor, stars: Tensor, image: Tensor, truth: Tensor) -> Tensor:

@@ -33,6 +33,31 @@ def test_samples_are_bilinear_from_cell_centres_and_stay_in_their_own_image():
     torch.testing.assert_close(samples, expected, atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize('rays', [3, 24])
+def test_saved_weights_keep_their_meaning(rays):
+    """Checkpoints depend on the order of each layer's inputs, which this spells out ray by ray."""
+    model, features = busy_refiner(passes=1), torch.randn(1, 4, 24, 20)
+    stars = torch.tensor(random_stars(np.random.default_rng(0), 3, num_rays=rays)).float()
+    maps, silu = model.project(features), torch.nn.functional.silu
+    angles = torch.arange(rays) * 2 * torch.pi / rays
+    directions = torch.stack([angles.cos(), angles.sin()], 1)
+
+    def at(point):
+        return refiner.sample_features(maps, point[None, None] / 8, torch.zeros(1)).flatten()
+
+    refined = model(features, stars[None], torch.ones(1, 3))[0]
+    for star, found in zip(stars, refined, strict=True):
+        centre, radii, size, rows = star[:2], star[2:], star[2:].log().mean(), []
+        for radius, way in zip(radii, directions, strict=True):
+            samples = [at(centre + stop * radius * way) for stop in (0.6, 0.8, 1, 1.2, 1.45, 0)]
+            rows.append(torch.cat([*samples, way, torch.stack([radius.log() - size, size - 3])]))
+        x = silu(model.embed(torch.stack(rows)))
+        for reach, layer in enumerate(model.mix, 1):
+            x = x + silu(layer(torch.cat([x.roll(reach, 0), x, x.roll(-reach, 0)], 1)))
+        expected = radii * model.correct(x)[:, 0].tanh().exp()
+        torch.testing.assert_close(found[2:], expected, rtol=1e-4, atol=0)
+
+
 def test_untrained_it_changes_nothing():
     features, stars = candidates(2, 9)
     assert torch.equal(RayRefiner(4, 8)(features, stars, torch.rand(2, 9)), stars)
