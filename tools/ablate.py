@@ -9,8 +9,10 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument('configs', nargs='*', help='config files, or the names of shipped ones')
     parser.add_argument(
         '--table',
+        action='append',
+        default=[],
         choices=['1', '2', '3', 'siou', 'extras'],
-        help="add the rows of a CRRS table, of the SIoU paper's, or the ones in neither",
+        help="the rows of a CRRS table, of the SIoU paper's, or the ones in neither; can repeat",
     )
     parser.add_argument('--base', help="the config that ablations inherit from, for the paper's")
     parser.add_argument('--seeds', type=int, nargs='+', default=[0], help='(default: 0)')
@@ -48,19 +50,24 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
 def main(argv: list[str] | None = None) -> int:
     args = parse_args(argv)
     from mmcrrs.apis import parse_options
+    from mmcrrs.apis.running import find_config
     from mmcrrs.experiments.ablation import plan_runs, run_ablation
     from mmcrrs.experiments.recipes import ABLATION_DIR, TABLES, Recipe
     from mmcrrs.experiments.report import markdown
 
-    table = TABLES.get(args.table, {})
-    configs = [*(ABLATION_DIR / f'{name}.py' for name in table), *args.configs]
+    folder, own = Path(args.work_dir), dict.fromkeys(find_config(c).stem for c in args.configs)
+    tables = {
+        f'table_{name}': {row: TABLES[name].get(row) for row in [*TABLES[name], *own]}
+        for name in args.table
+    }
+    shipped = [ABLATION_DIR / f'{row}.py' for name in args.table for row in TABLES[name]]
     options = parse_options(args.cfg_options)
     recipe = Recipe(args.base, options, args.data_root, args.max_epochs, args.amp, args.slices)
-    plan = plan_runs(configs, recipe, args.seeds, Path(args.work_dir), args.processes)
-    report = Path(args.work_dir, f'table_{args.table}' if args.table else 'results')
-    rows = run_ablation(plan, report, args.jobs, table)
-    print(f'\n{markdown(rows)}\nWritten to {report}.md and {report}.json')
-    return int(any(row.failures for row in rows))
+    plan = plan_runs([*shipped, *args.configs], recipe, args.seeds, folder, args.processes)
+    reports = run_ablation(plan, folder, tables or {'results': own}, args.jobs)
+    for name, rows in reports.items():
+        print(f'\n{markdown(rows)}\nWritten to {folder / name}.md and {folder / name}.json')
+    return int(any(row.failures for rows in reports.values() for row in rows))
 
 
 if __name__ == '__main__':

@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from pathlib import Path
 
 from ..apis.running import find_config
 from ..errors import InputError, require_count
-from .dwa_plots import plot_history, read_history
+from .dwa_plots import History, plot_history, read_history, weight_movement
 from .figures import save_figure
-from .recipes import Recipe
+from .recipes import Recipe, Table
 from .report import Row, write_report
 from .runs import Run, RunFailed, require_seed
 
@@ -42,39 +43,48 @@ def plan_runs(
     return plan
 
 
-def _plot(run: Run, title: str) -> None:
-    if history := read_history(run.folder):
-        hook = run.settings.get('default_hooks', {}).get('dwa') or {}
-        unit = 'epoch' if hook.get('by_epoch', True) else 'iteration'
-        save_figure(plot_history(history, title, unit), run.folder / 'dwa.png')
+def _plot(run: Run, history: History, title: str) -> None:
+    hook = run.settings.get('default_hooks', {}).get('dwa') or {}
+    unit = 'epoch' if hook.get('by_epoch', True) else 'iteration'
+    save_figure(plot_history(history, title, unit), run.folder / 'dwa.png')
 
 
 def run_ablation(
-    plan: Plan, report: Path, jobs: int = 1, paper: Mapping[str, float | None] | None = None
-) -> list[Row]:
-    """Finish every run, `jobs` at a time, and rewrite `report` (.md and .json) after each.
+    plan: Plan, folder: Path, tables: Mapping[str, Table], jobs: int = 1
+) -> dict[str, list[Row]]:
+    """Finish every run, `jobs` at a time, and after each rewrite the `tables` in `folder`.
 
-    A failed run is noted in its row and stops no other.
+    A table is a .md and a .json file, by its name. A failed run is noted in its row and stops no
+    other.
     """
     require_count('--jobs', jobs)
-    rows = {name: Row(name, (paper or {}).get(name)) for name, _ in plan}
+    rows = {name: Row(name) for name, _ in plan}
+    # The copies share their results, so a row of two tables shows in both.
+    reports = {
+        title: [replace(rows[name], paper=paper) for name, paper in table.items()]
+        for title, table in tables.items()
+    }
     finished = sum(run.metrics() is not None for run in plan.values())
-    folder = report.parent
     print(f'{len(plan)} runs, {finished} finished. Logs: {folder}/*/seed_*/output.log', flush=True)
     stop, pool = threading.Event(), ThreadPoolExecutor(jobs)
     try:
         futures = {pool.submit(run.finish, jobs > 1, stop): key for key, run in plan.items()}
         for count, future in enumerate(as_completed(futures), 1):
             name, seed = key = futures[future]
+            history = read_history(plan[key].folder)
             try:
                 rows[name].metrics[seed], outcome = future.result(), 'done'
+                if movement := weight_movement(history):
+                    rows[name].dwa[seed] = movement
             except RunFailed as error:
                 rows[name].failures[seed] = str(error)
                 outcome = f'failed: {error} (see {plan[key].log})'
             print(f'[{count}/{len(plan)}] {name}, seed {seed}: {outcome}', flush=True)
-            write_report(list(rows.values()), report)
-            _plot(plan[key], f'{name}, seed {seed}')
+            for title, report in reports.items():
+                write_report(report, folder / title)
+            if history:
+                _plot(plan[key], history, f'{name}, seed {seed}')
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         stop.set()
-    return list(rows.values())
+    return reports

@@ -37,6 +37,18 @@ def series(history: History, kind: str) -> dict[str, np.ndarray]:
     }
 
 
+def weight_movement(history: History) -> dict[str, float] | None:
+    """The `lowest` and `highest` weight, and a weight's mean `change` from one update to the next.
+
+    None until there are two updates, since the first leaves every weight at 1.
+    """
+    if len(history) < 2:
+        return None
+    weights = np.hstack(list(series(history, 'weight').values()))
+    change = np.nanmean(np.abs(np.diff(weights, axis=0)))
+    return dict(lowest=np.nanmin(weights), highest=np.nanmax(weights), change=change)
+
+
 def earlier_mean(values: np.ndarray) -> np.ndarray:
     """At each step the mean of all the steps before it, which Eq. 8 divides by."""
     counts = np.cumsum(~np.isnan(values))

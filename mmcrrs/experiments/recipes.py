@@ -21,8 +21,9 @@ PAPER_NAME = 'yolox_s_crrs.py'
 PLUS_NAME = 'yolox_s_crrs_plus.py'
 ABLATION_DIR = CONFIG_DIR.resolve() / 'ablations'
 
-# Each table's rows in `configs/ablations`, with the mAP in % that its paper gives on its own data.
-TABLES: dict[str, dict[str, float | None]] = {
+# Configs by name, each with the mAP in % that a paper gives it on its own data.
+Table = dict[str, float | None]
+TABLES: dict[str, Table] = {
     '1': {'vertex_rects': 17.77, 'rects': 25.97},
     '2': {
         'poly_iou': 3.12,

@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,16 @@ SHOWN = ('mAP', 'mAP_50', 'mAP_75')
 
 @dataclass
 class Row:
-    """One config's `metrics` and `failures` by seed, and the mAP in % that a `paper` gives it."""
+    """One config's results by seed, and the mAP in % that a `paper` gives it.
+
+    `dwa` holds the `weight_movement` of each finished run that has one.
+    """
 
     name: str
     paper: float | None = None
     metrics: dict[int, Metrics] = field(default_factory=dict)
     failures: dict[int, str] = field(default_factory=dict)
+    dwa: dict[int, dict[str, float]] = field(default_factory=dict)
 
     def summary(self) -> dict[str, dict[str, Any]]:
         """Each metric's mean, sample standard deviation and count, over the seeds that have it."""
@@ -45,6 +49,13 @@ def _cell(summary: Mapping[str, Any] | None) -> str:
     return f'{100 * summary["mean"]:.2f}{spread}'
 
 
+def _dwa_cells(runs: Collection[Mapping[str, float]]) -> list[str]:
+    if not runs:
+        return ['', '']
+    low, high = min(run['lowest'] for run in runs), max(run['highest'] for run in runs)
+    return [f'{low:.3f} to {high:.3f}', f'{statistics.fmean(run["change"] for run in runs):.4f}']
+
+
 def _code(text: str) -> str:
     """A user's text as a Markdown code span, which no viewer reads as markup."""
     return '`' + ' '.join(text.split()).replace('`', "'").replace('|', r'\|') + '`'
@@ -56,13 +67,16 @@ def markdown(rows: Sequence[Row]) -> str:
     keys = list(dict.fromkeys(k for summary in summaries for k in summary if k.endswith(SHOWN)))
     papers = any(row.paper is not None for row in rows)
     header = ['config', *keys, 'n', 'failed', *['paper, on its data'] * papers]
+    weighted = any(row.dwa for row in rows)
+    header += ['DWA weights', 'mean change'] * weighted
     cells = [
         [_code(row.name), *(_cell(summary.get(key)) for key in keys)]
         + [len(row.metrics), len(row.failures)]
         + ['' if row.paper is None else f'{row.paper:.2f}'] * papers
+        + _dwa_cells(row.dwa.values()) * weighted
         for row, summary in zip(rows, summaries, strict=True)
     ]
-    note = 'In %, after the last epoch: the mean ± the sample standard deviation over n seeds.'
+    note = 'mAP in %, after the last epoch: the mean ± the sample standard deviation over n seeds.'
     failures = [
         f'- {_code(row.name)}, seed {seed}, failed: {_code(reason)}'
         for row in rows
@@ -81,6 +95,7 @@ def write_report(rows: Sequence[Row], stem: Path) -> None:
             summary=row.summary(),
             seeds=dict(sorted(row.metrics.items())),
             failures=dict(sorted(row.failures.items())),
+            dwa=dict(sorted(row.dwa.items())),
         )
         for row in rows
     ]

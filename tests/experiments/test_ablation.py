@@ -9,6 +9,8 @@ from mmcrrs.errors import InputError
 from mmcrrs.experiments.dwa_plots import earlier_mean, plot_history, read_history
 from mmcrrs.experiments.report import Row, markdown
 
+KINDS = ('loss', 'weight')
+
 
 def ablate(work_dir, *args):
     return tool('ablate').main([*map(str, args), '--work-dir', str(work_dir)])
@@ -39,6 +41,35 @@ def test_a_table_survives_a_failure_and_resumes(tmp_path, training):
     row = json.loads((tmp_path / 'table_3.json').read_text(encoding='utf-8'))[0]
     assert row['summary'] == {'polygon/mAP': pytest.approx(dict(mean=0.03, std=0.02, n=3))}
     assert (list(row['seeds']), row['failures']) == (['0', '2', '4'], {})
+
+
+def test_tables_share_a_run_and_each_keeps_its_own_paper_figure(tmp_path, training):
+    assert ablate(tmp_path, '--table', 1, '--table', 2, 'demo.py', 'circles.py') == 0
+    assert len(training.calls) == 7
+    first, second = (
+        {row['config']: row for row in json.loads((tmp_path / f'table_{n}.json').read_text())}
+        for n in (1, 2)
+    )
+    assert list(first) == ['vertex_rects', 'rects', 'demo', 'circles']
+    assert [t['rects']['paper_map_percent'] for t in (first, second)] == [25.97, 34.10]
+    assert [t['circles']['paper_map_percent'] for t in (first, second)] == [None, 32.24]
+    assert all(list(row['seeds']) == ['0'] for row in [*first.values(), *second.values()])
+
+
+def test_the_table_shows_how_far_the_dwa_weights_moved(tmp_path, training):
+    args = 'dwa_t1.py', 'no_dwa.py', '--seeds', 0, 1
+    ablate(tmp_path, *args)
+    for seed, updates in enumerate([[(1, 1), (1.2, 0.8), (1.1, 0.9, 1)], [(1, 1), (0.7, 1.3)]]):
+        log = tmp_path / 'dwa_t1' / f'seed_{seed}' / 'attempt' / 'vis_data' / 'dwa.json'
+        log.parent.mkdir(parents=True)
+        with log.open('w') as file:
+            for step, weights in enumerate(updates):
+                record = {f'dwa/{kind}/r_{i}': w for i, w in enumerate(weights) for kind in KINDS}
+                print(json.dumps(dict(record, step=step)), file=file)
+    ablate(tmp_path, *args)
+    lines = (tmp_path / 'results.md').read_text(encoding='utf-8').splitlines()[2:4]
+    cells = [[cell.strip() for cell in line.split('|')[-3:-1]] for line in lines]
+    assert cells == [['0.700 to 1.300', '0.2250'], ['', '']]  # The mean of 0.15 and 0.3.
 
 
 def test_changed_settings_are_refused_before_anything_trains(tmp_path, training):
