@@ -7,7 +7,9 @@ for _key in ('num_rays', 'loss_reg', 'truth', 'refiner'):
     _base_.model.bbox_head.pop(_key, None)
 del _key
 model = dict(
-    bbox_head=dict(type='YOLOXHead'),
+    bbox_head=dict(
+        type='YOLOXHead', loss_obj=dict(loss_weight=1.0), loss_cls=dict(loss_weight=1.0)
+    ),
     train_cfg=dict(assigner=dict(_delete_=True, type='SimOTAAssigner', center_radius=2.5)),
 )
 default_hooks = dict(dwa=None)

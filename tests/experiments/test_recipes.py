@@ -42,6 +42,13 @@ def test_an_ablation_changes_only_its_own_settings_of_a_base(base):
     ]
 
 
+def test_the_box_baseline_is_stock_on_the_plus_recipe_too():
+    plain, plus = (
+        Recipe(f'resnet18_crrs{n}_cpu.py').settings('box_yolox.py') for n in ('', '_plus')
+    )
+    assert plus['model'] == plain['model']
+
+
 def test_the_papers_config_as_a_base_or_as_a_row_changes_nothing():
     assert Recipe('yolox_s_crrs.py').settings('box_yolox.py') == Recipe().settings('box_yolox.py')
     assert changes('yolox_s_crrs.py', 'demo.py') == []
