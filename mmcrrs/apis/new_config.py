@@ -16,7 +16,7 @@ from ..datasets.coco import IGNORE_CLASS, Json, find_image_folder, image_splits
 from ..engine.switches import LOADERS, get_img_scale, nested_dicts
 from ..errors import InputError, naming
 from ..files import read_json, write_text
-from ..models.refiner import MAX_TOP_K
+from ..models.refiner import MAX_TOP_K, TOP_K
 from ..tables import format_table
 from .running import CONFIG_DIR, find_config, load_config
 
@@ -190,8 +190,8 @@ def _lines(
     yield _assign('_classes', classes) + '\n'
     model = _class_counts(cfg.model)
     if refiner := cfg.model.get('bbox_head', {}).get('refiner'):
-        top_k = max(refiner.get('top_k', 1), min(PRIORS_AN_OBJECT * train.crowd(), MAX_TOP_K))
-        model['bbox_head']['refiner'] = dict(top_k=top_k)
+        needed = min(PRIORS_AN_OBJECT * train.crowd(), MAX_TOP_K)
+        model['bbox_head']['refiner'] = dict(top_k=max(refiner.get('top_k', TOP_K), needed))
     yield _assign('model', model)
     yield _assign('_data', shared)
     for loader in LOADERS:

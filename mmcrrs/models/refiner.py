@@ -22,7 +22,7 @@ JITTER = 0.1
 # decide a near-tie, and the batch size or the runtime could change a polygon.
 FADE = 0.005
 MAX_PASSES = 4
-MAX_TOP_K = 2000
+TOP_K, MAX_TOP_K = 300, 2000
 
 
 def sample_features(maps: Tensor, points: Tensor, image: Tensor) -> Tensor:
@@ -72,7 +72,7 @@ class RayRefiner(nn.Module):
         channels: int = 16,
         hidden: int = 48,
         passes: int = 2,
-        top_k: int = 300,
+        top_k: int = TOP_K,
         loss_weight: float = 15.0,
     ) -> None:
         super().__init__()

@@ -145,3 +145,14 @@ def test_the_refiner_reaches_every_object_of_a_crowded_set(objects, top_k, tmp_p
     support.write_coco(tmp_path, [dict(segmentation=[[0, 0, 9, 0, 0, 9]])] * objects)
     make_config(tmp_path / 'coco.json', tmp_path / 'mine.py', val=tmp_path / 'coco.json')
     assert load_config(tmp_path / 'mine.py').model.bbox_head.refiner.top_k == top_k
+
+
+def test_a_refiner_at_its_default_reach_keeps_it(tmp_path):
+    support.write_coco(tmp_path, [dict(segmentation=[[0, 0, 9, 0, 0, 9]])])
+    base, data = tmp_path / 'base.py', tmp_path / 'coco.json'
+    base.write_text(
+        f'_base_ = {str(support.CONFIGS / "demo.py")!r}\n'
+        "model = dict(bbox_head=dict(refiner=dict(type='RayRefiner')))"
+    )
+    make_config(data, tmp_path / 'mine.py', base=base, val=data)
+    assert load_config(tmp_path / 'mine.py').model.bbox_head.refiner.top_k == 300
