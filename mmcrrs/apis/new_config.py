@@ -1,4 +1,4 @@
-"""A short child config that trains any shipped model on a COCO file."""
+"""A short child config that trains a polygon or box model on a COCO file."""
 
 import math
 import os
@@ -268,6 +268,11 @@ def make_config(
     with naming(base):
         if any('ann_file' in m for m in nested_dicts([cfg.get('val_evaluator')])):
             raise InputError('its metric reads a file of its own: use PolygonMetric in the base')
+        if any(step.get('with_mask') for step in nested_dicts(cfg.train_dataloader)):
+            raise InputError(
+                "it trains on MMDetection's masks, which a CocoPolygonDataset does not give. "
+                'Inherit from it by hand, and point its CocoDataset at your files.'
+            )
         text = '\n'.join(_lines(base, cfg, classes, *parts))
     write_text(out, text + '\n')
     return description

@@ -12,7 +12,10 @@ from mmcrrs.datasets.convert import convert_dataset
 from mmcrrs.engine.switches import LOADERS, nested_dicts
 from mmcrrs.errors import InputError
 
-SHIPPED = sorted(p for p in support.CONFIGS.rglob('*.py') if p.parent.name != '_base_')
+MASK_PEER = support.CONFIGS / 'coco' / 'resnet18_rtmdet_ins_cpu.py'
+SHIPPED = sorted(
+    {p for p in support.CONFIGS.rglob('*.py') if p.parent.name != '_base_'} - {MASK_PEER}
+)
 
 
 def write_data(folder, names=('car', 'bus'), count=10):
@@ -123,6 +126,7 @@ def test_class_names_stay_text_through_training_and_its_dump(tmp_path):
         (dict(val_ratio=20), 'between 0 and 1'),
         (dict(val='val.json', val_ratio=0.1), 'not both'),
         (dict(base='nosuch.py'), 'no such config'),
+        (dict(base=MASK_PEER), "rtmdet_ins_cpu.py: it trains on MMDetection's masks"),
     ],
 )
 def test_bad_arguments_write_nothing(data, tmp_path, options, cause):
