@@ -139,6 +139,19 @@ def test_the_tool_writes_a_checkpoint_that_predicts(cfg, box_file, tmp_path):
         convert_box_checkpoint(cfg, box_file, box_file, overwrite=True)
 
 
+def test_a_refiner_leaves_the_converted_polygons_as_they_are(cfg, box_file, tmp_path):
+    image = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
+    found = []
+    for name, refiner in dict(plain=None, refined=dict(type='RayRefiner')).items():
+        cfg.model.bbox_head.update(num_rays=36, truth='outline', refiner=refiner)
+        convert_box_checkpoint(copy.deepcopy(cfg), box_file, tmp_path / f'{name}.pth')
+        found.append(PolygonInferencer(tmp_path / f'{name}.pth', 'cpu')(image)['predictions'][0])
+    weights = torch.load(tmp_path / 'refined.pth', weights_only=True)['state_dict']
+    assert 'bbox_head.refiner.correct.weight' in weights
+    assert np.shape(found[0]['polygons']) == (100, 36, 2)
+    np.testing.assert_allclose(found[1]['polygons'], found[0]['polygons'], atol=1e-3)
+
+
 def test_the_woodscape_config_takes_all_of_mmdetections_yolox_s():
     import mmdet
 
