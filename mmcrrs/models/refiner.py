@@ -5,6 +5,9 @@ A prior predicts a whole star from one cell, which for a large object is far fro
 Shapes: B images, P priors, n stars, N rays, C channels.
 """
 
+from collections.abc import Iterable
+from typing import cast
+
 import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
@@ -107,7 +110,7 @@ class RayRefiner(nn.Module):
             (size - 3).expand(-1, rays, -1),  # About zero for a radius of 20 px.
         ]
         x = _along_rays(self.embed, torch.cat(inputs, 2))
-        for reach, layer in enumerate(self.mix, 1):
+        for reach, layer in enumerate(cast(Iterable[nn.Linear], self.mix), 1):
             x = x + _along_rays(layer, torch.cat([x[:, -reach:], x, x[:, :reach]], 1), reach)
         return torch.cat([stars[:, :2], (radii * self.correct(x).tanh().exp())[..., 0]], 1)
 
