@@ -42,6 +42,14 @@ def test_an_ablation_changes_only_its_own_settings_of_a_base(base):
     ]
 
 
+@pytest.mark.parametrize('name', ['dwa_t1.py', 'dwa_t50.py', 'rects_poly_iou.py'])
+def test_a_dwa_row_keeps_its_bases_update_interval(name):
+    hook = Recipe('demo_hard.py').settings(name)['default_hooks']['dwa']
+    assert hook == dict(
+        Recipe().settings(name)['default_hooks']['dwa'], by_epoch=False, interval=26
+    )
+
+
 def test_the_box_baseline_is_stock_on_the_plus_recipe_too():
     plain, plus = (
         Recipe(f'resnet18_crrs{n}_cpu.py').settings('box_yolox.py') for n in ('', '_plus')
