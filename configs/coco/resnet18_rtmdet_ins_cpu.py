@@ -32,7 +32,10 @@ model = dict(
         score_thr=0.05, min_bbox_size=0, nms=dict(iou_threshold=0.6), mask_thr_binary=0.5
     ),
 )
-optim_wrapper = dict(paramwise_cfg=dict(bypass_duplicate=True))  # The levels share their towers.
+optim_wrapper = dict(
+    optimizer=dict(lr=1.5e-3),  # Its best of three: see docs/results.md.
+    paramwise_cfg=dict(bypass_duplicate=True),  # The levels share their towers.
+)
 
 # RTMDet-Ins's own kind of pipeline, with the plus recipe's zoom and its last epochs without mosaic.
 _load = [
