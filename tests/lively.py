@@ -11,10 +11,11 @@ import torch
 from mmdet.registry import MODELS
 from mmengine.registry import init_default_scope
 
-from mmcrrs.apis.images import list_images, read_image
+from mmcrrs.apis.images import list_images
 from mmcrrs.apis.settings import Settings
 from mmcrrs.datasets import WoodScapeDataset
 from mmcrrs.engine.runner import inference_settings
+from mmcrrs.pixels import read_image
 
 CLASSES = list(WoodScapeDataset.METAINFO['classes'])
 NORMALISED = {

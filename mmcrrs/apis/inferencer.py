@@ -16,8 +16,9 @@ from torch import Tensor
 
 from ..errors import InputError, require_count
 from ..models.postprocess import select_detections
+from ..pixels import as_image, read_image
 from ..visualization.visualizer import draw_predictions
-from .images import as_image, list_images, read_image
+from .images import list_images
 from .network import load_network
 from .onnx_model import load_onnx
 

@@ -10,9 +10,10 @@ import numpy as np
 from rich.progress import track
 
 from ..errors import InputError
-from ..files import IMAGE_SUFFIXES, list_files
+from ..pairing import list_files
+from ..pixels import IMAGE_SUFFIXES, read_image
 from ..version import __version__
-from .images import list_images, read_image, write_image
+from .images import list_images, write_image
 from .inferencer import PolygonInferencer, batches
 from .outputs import check_outputs
 from .prediction_file import prediction_file

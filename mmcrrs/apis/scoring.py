@@ -12,7 +12,8 @@ from ..engine.switches import nested_dicts
 from ..errors import InputError, naming
 from ..evaluation.metric import PolygonMetric
 from ..evaluation.saved import score_file
-from ..files import check_image_size, read_json
+from ..files import read_json
+from ..pixels import check_image_size
 from .running import load_config
 
 

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from ..errors import InputError, naming
-from ..files import atomic_path, check_image_size
+from ..files import atomic_path
+from ..pixels import check_image_size
 
 VIDEO_SUFFIXES = ('.mp4', '.m4v', '.mov', '.avi', '.mkv', '.webm', '.mpg', '.mpeg', '.wmv', '.ts')
 DEFAULT_FPS = 25.0

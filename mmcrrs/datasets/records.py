@@ -10,8 +10,9 @@ import numpy as np
 import shapely
 
 from ..errors import InputError
-from ..files import MAX_VERTICES, image_size
+from ..files import MAX_VERTICES
 from ..geometry.outlines import MIN_AREA, clip_outlines
+from ..pixels import image_size
 
 # The label of an ignore region that applies to every class.
 NO_CLASS = -1

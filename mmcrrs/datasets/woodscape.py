@@ -8,8 +8,9 @@ from typing import Any
 from mmdet.registry import DATASETS
 
 from ..errors import InputError, naming, require_choice
-from ..files import IMAGE_SUFFIXES, list_files
 from ..geometry.calibration import read_lens
+from ..pairing import list_files
+from ..pixels import IMAGE_SUFFIXES
 from .base import PolygonDataset, Record
 from .records import Findings
 from .splits import validation_mask

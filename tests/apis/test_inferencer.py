@@ -12,9 +12,9 @@ from mmdet.structures import DetDataSample
 
 from mmcrrs import PolygonInferencer
 from mmcrrs.apis import load_config
-from mmcrrs.apis.images import read_image
 from mmcrrs.apis.settings import Settings
 from mmcrrs.errors import InputError
+from mmcrrs.pixels import read_image
 
 
 @pytest.fixture

@@ -17,9 +17,9 @@ from lively import (
 
 from mmcrrs import PolygonInferencer
 from mmcrrs.apis import export_onnx, load_config, onnx_model
-from mmcrrs.apis.images import read_image
 from mmcrrs.apis.network import load_network
 from mmcrrs.errors import InputError
+from mmcrrs.pixels import read_image
 
 pytestmark = pytest.mark.modern
 

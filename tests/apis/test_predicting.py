@@ -16,9 +16,10 @@ from pycocotools.coco import COCO
 
 from mmcrrs import PolygonInferencer
 from mmcrrs.apis import load_config, run_prediction, run_test, score_predictions
-from mmcrrs.apis.images import list_images, read_image
+from mmcrrs.apis.images import list_images
 from mmcrrs.apis.prediction_file import prediction_file
 from mmcrrs.errors import InputError
+from mmcrrs.pixels import read_image
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from ...datasets.base import PolygonDataset, Record
 from ...datasets.records import Findings
 from ...engine.switches import nested_dicts
 from ...errors import InputError
-from ..images import read_image
+from ...pixels import read_image
 
 
 @dataclass

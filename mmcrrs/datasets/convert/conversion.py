@@ -11,11 +11,12 @@ from pathlib import Path
 
 from ...errors import InputError, naming, require_choice
 from ...files import MAX_JSON_BYTES, atomic_path
+from ...pairing import fold
 from ...tables import format_table
 from ..coco import IGNORE_CLASS
 from .labelme import read_labelme
 from .masks import read_masks
-from .source import Json, Source, fold
+from .source import Json, Source
 from .woodscape import read_woodscape
 from .yolo import read_yolo
 

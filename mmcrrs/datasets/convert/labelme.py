@@ -10,20 +10,13 @@ from PIL import Image
 from shapely import Geometry
 
 from ...errors import InputError, naming
-from ...files import IMAGE_SUFFIXES, check_image_size, read_json
+from ...files import read_json
 from ...geometry.outlines import as_outlines, mask_to_outline, repair, rings_to_outlines
+from ...pairing import Finder, path_parts, walk_files
+from ...pixels import IMAGE_SUFFIXES, check_image_size
 from ..records import checked_size, parse_ring
 from .encoding import encode_objects
-from .source import (
-    BACKGROUND,
-    Finder,
-    Json,
-    Sample,
-    Source,
-    check_object_count,
-    path_parts,
-    walk_files,
-)
+from .source import BACKGROUND, Json, Sample, Source, check_object_count
 
 # The numbers of points that a shape may have. Some of LabelMe's forks give all four corners.
 POINT_COUNTS = {'rectangle': (2, 4), 'circle': (2,), 'mask': (2,)}

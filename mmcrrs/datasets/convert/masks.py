@@ -7,9 +7,11 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ...errors import InputError, naming
-from ...files import IMAGE_SUFFIXES, image_size, read_json
+from ...files import read_json
+from ...pairing import Finder, fold, walk_files
+from ...pixels import IMAGE_SUFFIXES, image_size
 from .encoding import encode_ids
-from .source import BACKGROUND, Finder, Sample, Source, fold, walk_files
+from .source import BACKGROUND, Sample, Source
 
 Classes = list[tuple[range, str]]
 

@@ -1,17 +1,15 @@
-"""What every format is read into, and how its files are found."""
+"""What every format is read into."""
 
-import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
-from ...errors import InputError, naming
+from ...errors import InputError
 
 T = TypeVar('T')
 Json = dict[str, Any]
@@ -86,55 +84,3 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         return path.read_text(encoding='utf-8-sig')
     except UnicodeDecodeError as error:
         raise InputError(f'not UTF-8 text, at byte {error.start}: save it as UTF-8') from error
-
-
-def fold(name: object) -> str:
-    """A name as Windows and macOS compare it: whatever its case and however accents are stored."""
-    return unicodedata.normalize('NFC', str(name)).casefold()
-
-
-def walk_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """The sorted files with one of the suffixes in and below a folder; hidden ones aside."""
-
-    def fail(error: OSError) -> None:
-        raise InputError(f'{error.filename}: {error.strerror}')
-
-    files, seen = [], set()
-    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:  # A link back to a folder already read.
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if name[0] != '.')
-        files += [Path(parent, n) for n in names if n.lower().endswith(suffixes) and n[0] != '.']
-    return sorted(files)
-
-
-def path_parts(text: str) -> tuple[str, ...]:
-    """The names in a path that was written on any system."""
-    return tuple(part.replace('\\', '/') for part in PureWindowsPath(text).parts)
-
-
-class Finder:
-    """Finds files by paths that were right on a file system that ignores case."""
-
-    def __init__(self) -> None:
-        self._listings: dict[Path, dict[str, str]] = {}
-
-    def _listing(self, folder: Path) -> dict[str, str]:
-        if folder not in self._listings:
-            with naming(folder):
-                names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-            self._listings[folder] = {fold(name): name for name in names}
-        return self._listings[folder]
-
-    def find(self, folder: Path, *parts: str) -> Path | None:
-        """The file or folder at this path below `folder`. An exact spelling wins."""
-        for part in parts:
-            if os.path.exists(folder / part):
-                folder /= part
-            elif name := self._listing(folder).get(fold(part)):
-                folder /= name
-            else:
-                return None
-        return folder

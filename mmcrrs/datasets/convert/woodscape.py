@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...files import list_files
+from ...pairing import list_files
 from ..coco import IGNORE_CLASS
 from ..records import NO_CLASS, read_instances
 from ..woodscape import WoodScapeDataset, _blocks

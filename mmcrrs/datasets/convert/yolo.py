@@ -8,21 +8,13 @@ import numpy as np
 import yaml
 
 from ...errors import InputError, naming
-from ...files import IMAGE_SUFFIXES, MAX_VERTICES, image_size, list_files
+from ...files import MAX_VERTICES
 from ...geometry.outlines import rings_to_outlines
+from ...pairing import Finder, fold, list_files, path_parts, walk_files
+from ...pixels import IMAGE_SUFFIXES, image_size
 from ..records import parse_ring
 from .encoding import encode_objects
-from .source import (
-    Finder,
-    Json,
-    Sample,
-    Source,
-    check_object_count,
-    fold,
-    path_parts,
-    read_text,
-    walk_files,
-)
+from .source import Json, Sample, Source, check_object_count, read_text
 
 MAX_YAML_BYTES = 1 << 20
 # Coordinates are shares of the image's sides. Farther than this outside it, they must be pixels.
