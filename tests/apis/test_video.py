@@ -1,0 +1,51 @@
+import cv2
+import numpy as np
+import pytest
+import support
+from lively import assert_same_detections, lively_model, saved_detections
+
+from mmcrrs import PolygonInferencer
+from mmcrrs.apis.images import list_images
+from mmcrrs.pixels import read_image
+
+
+@pytest.fixture
+def predict(scenes, tmp_path):
+    def predict(source, *options, out=tmp_path / 'out'):
+        argv = [lively_model(scenes)[1], source, '--out-dir', out, '--device', 'cpu', *options]
+        return support.tool('predict').main(list(map(str, argv)))
+
+    return predict
+
+
+def write_video(path, frames, codec='MJPG'):
+    size = frames[0].shape[1::-1]
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 10, size)
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+
+
+def read_video(path):
+    capture, frames = cv2.VideoCapture(str(path)), []
+    while (frame := capture.read()[1]) is not None:
+        frames.append(frame)
+    return frames
+
+
+def test_a_video_whole_and_cut_short(predict, scenes, tmp_path, capsys):
+    path = tmp_path / 'fahrt ü.AVI'
+    write_video(path, [read_image(p)[:120] for p in list_images(scenes / 'rgb_images')[:6]])
+    assert predict(path) == 0
+    found = saved_detections(tmp_path / 'out' / 'predictions.json')
+    assert list(found) == [f'frame_00000{i}.png' for i in range(6)]
+    direct = PolygonInferencer(lively_model(scenes)[1], 'cpu')(read_video(path)[5])
+    assert_same_detections(found['frame_000005.png'], direct['predictions'][0])
+    drawn = tmp_path / 'out' / 'predictions.mp4'
+    assert np.shape(read_video(drawn)) == (6, 120, 160, 3)
+    assert cv2.VideoCapture(str(drawn)).get(cv2.CAP_PROP_FPS) == 10
+
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    assert predict(path, '--overwrite') == 1
+    assert 'header states 6 frames' in capsys.readouterr().err
+    assert 0 < len(saved_detections(tmp_path / 'out' / 'predictions.json')) < 6
