@@ -6,7 +6,7 @@ model = dict(
     bbox_head=dict(
         num_rays=36,
         truth='outline',
-        refiner=dict(type='RayRefiner', top_k=300),
+        refiner=dict(type='RayRefiner'),
         loss_reg=[dict(type='ConcentricRectLoss', loss_weight=0.33), dict(type='PolyIoULoss')],
         loss_obj=dict(loss_weight=3.0),
         loss_cls=dict(loss_weight=3.0),
@@ -19,6 +19,6 @@ train_dataloader = dict(
     )
 )
 # 15 epochs, or fewer on a short base: `ablate.py --base` can move this file onto another.
-_last = min(15, _base_.train_cfg.max_epochs // 6)
+_last = min(15, max(1, _base_.train_cfg.max_epochs // 6))
 default_hooks = dict(mosaic_off=dict(type='MosaicOffHook', num_last_epochs=_last))
 del _last

@@ -88,7 +88,7 @@ def _decode_jpeg(data: bytes) -> np.ndarray | None:
     return None
 
 
-def _read_header(file: IO[bytes]) -> Header:
+def _read_header(file: IO[bytes], check_end: bool) -> Header:
     with _opened(file) as image:
         width, height = image.size
         check_image_size(width, height)
@@ -96,10 +96,11 @@ def _read_header(file: IO[bytes]) -> Header:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
         tail = file.read()
         whole = image.format in _ENDINGS and tail.endswith(_ENDINGS[image.format])
-        if image.format in ('JPEG', 'MPO') and not whole:
-            file.seek(0)
-            _decode_jpeg(file.read())
-        elif not whole or b'eXIf' in tail:  # A PNG's EXIF block can follow its pixels.
+        if image.format in ('JPEG', 'MPO'):
+            if check_end and not whole:
+                file.seek(0)
+                _decode_jpeg(file.read())
+        elif (check_end and not whole) or b'eXIf' in tail:  # A PNG's EXIF can follow its pixels.
             image.load()
         if image.format == 'TIFF':  # Both Pillow and OpenCV turn these as they load them.
             return Header(*image.size, 1, deep)
@@ -108,10 +109,10 @@ def _read_header(file: IO[bytes]) -> Header:
     return Header(*sides, orientation, deep)
 
 
-def read_header(path: str | Path) -> Header:
-    """An image's header. A file that is cut short or too large is refused."""
+def read_header(path: str | Path, check_end: bool = True) -> Header:
+    """An image's header. A file that is too large is refused, and so is one that is cut short."""
     with naming(path), open(path, 'rb') as file:
-        return _read_header(file)
+        return _read_header(file, check_end)
 
 
 def image_size(path: str | Path) -> tuple[int, int]:
@@ -129,7 +130,7 @@ def decode_image(path: str | Path) -> np.ndarray:
     """A file's upright BGR pixels (H, W, 3) at their own depth: uint8 or uint16."""
     with naming(path):
         data = Path(path).read_bytes()
-        header = _read_header(io.BytesIO(data))
+        header = _read_header(io.BytesIO(data), check_end=False)
         pixels = _decode_jpeg(data) if data.startswith(b'\xff\xd8') else None
         if pixels is None:
             flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
@@ -187,13 +188,14 @@ def _is_deep(source: str | os.PathLike[str] | np.ndarray) -> bool:
     if isinstance(source, np.ndarray):
         return source.dtype == np.uint16 and source.size > 0
     with suppress(InputError):  # Whoever reads it next will name it.
-        return Path(source).suffix.lower() in ('.png', '.tif', '.tiff') and read_header(source).deep
+        can_be = Path(source).suffix.lower() in ('.png', '.tif', '.tiff')
+        return can_be and read_header(Path(source), check_end=False).deep
     return False
 
 
 def _own_depth(source: str | os.PathLike[str] | np.ndarray) -> int | None:
     with suppress(InputError):
-        pixels = source if isinstance(source, np.ndarray) else decode_image(source)
+        pixels = source if isinstance(source, np.ndarray) else decode_image(Path(source))
         return _bits_used(np.atleast_3d(pixels)[..., :3], 0.999)  # Hot pixels do not count.
     return None
 

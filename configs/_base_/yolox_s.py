@@ -31,8 +31,6 @@ model = dict(
         **_layers,
     ),
     train_cfg=dict(assigner=dict(type='PolygonSimOTAAssigner', center_radius=2.5)),
-    test_cfg=dict(
-        score_thr=0.01, nms_pre=1000, nms=dict(type='nms', iou_threshold=0.65), max_per_img=100
-    ),
+    test_cfg=dict(score_thr=0.01, nms=dict(type='nms', iou_threshold=0.65)),
 )
 del _layers

@@ -1,4 +1,4 @@
-# ../yolox_s_crrs_plus.py's recipe on resnet18_crrs_cpu.py. Raise top_k for crowded images.
+# ../yolox_s_crrs_plus.py's recipe on resnet18_crrs_cpu.py.
 _base_ = './resnet18_crrs_cpu.py'
 
 train_cfg = dict(max_epochs=18, val_interval=18)
@@ -9,7 +9,7 @@ model = dict(
     bbox_head=dict(
         num_rays=36,
         truth='outline',
-        refiner=dict(type='RayRefiner', top_k=50),
+        refiner=dict(type='RayRefiner'),
         loss_reg=[dict(type='ConcentricRectLoss', loss_weight=0.33), dict(type='PolyIoULoss')],
         loss_obj=dict(loss_weight=3.0),
         loss_cls=dict(loss_weight=3.0),

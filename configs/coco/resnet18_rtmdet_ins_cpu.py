@@ -29,7 +29,12 @@ model = dict(
         pos_weight=-1,
     ),
     test_cfg=dict(
-        score_thr=0.05, min_bbox_size=0, nms=dict(iou_threshold=0.6), mask_thr_binary=0.5
+        score_thr=0.05,
+        nms_pre=1000,
+        max_per_img=100,  # Each detection is a mask of the whole image.
+        min_bbox_size=0,
+        nms=dict(iou_threshold=0.6),
+        mask_thr_binary=0.5,
     ),
 )
 optim_wrapper = dict(

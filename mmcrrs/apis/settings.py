@@ -15,11 +15,10 @@ import mmcv
 import numpy as np
 
 from ..errors import InputError
-from ..models.postprocess import TEST_CFG
+from ..models.postprocess import MAX_CANDIDATES, TEST_CFG
 from ..visualization.drawing import palette_for
 
 MAX_SIDE = 4096
-MAX_CANDIDATES = 100_000
 INTERPOLATIONS = ('nearest', 'bilinear', 'bicubic', 'area', 'lanczos')
 # Steps that leave the pixels alone, whatever their settings.
 _PASSIVE_STEPS = ('LoadAnnotations', 'LoadOutlines', 'PackDetInputs')

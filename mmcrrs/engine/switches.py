@@ -70,9 +70,10 @@ def set_max_epochs(cfg: Config, epochs: int) -> None:
         if 'milestones' in stage:
             stage['milestones'] = [step * factor for step in stage['milestones']]
     for hook in nested_dicts([cfg.get('default_hooks'), cfg.get('custom_hooks')]):
-        _rescale(hook, 'num_last_epochs', factor, 0)
+        _rescale(hook, 'num_last_epochs', factor, 1)
         _rescale(hook, 'begin_epoch', factor, 1)
-        _rescale(hook, 'switch_epoch', factor, 1)
+        if 'switch_epoch' in hook:  # It counts from 0, and the last stage must come.
+            hook['switch_epoch'] = min(round(hook['switch_epoch'] * factor), epochs - 1)
         if str(hook.get('type')).endswith('CheckpointHook'):
             _rescale(hook, 'interval', factor, 1)
 

@@ -122,15 +122,19 @@ def _greedy(
     return outcomes
 
 
-def _best_of_each_class(detections: Shapes, max_dets: int) -> Shapes:
+def _best_of_each_class(detections: Shapes, max_dets: int | None) -> Shapes:
     order = np.lexsort((-detections.values, detections.labels))
     labels = detections.labels[order]
-    order = order[np.arange(len(order)) - np.searchsorted(labels, labels) < max_dets]
+    order = order[np.arange(len(order)) - np.searchsorted(labels, labels) < (max_dets or np.inf)]
     return Shapes(*(column[order] for column in detections))
 
 
 def match_image(
-    detections: Shapes, truth: Shapes, size: tuple[int, int], lens: Lens | None, max_dets: int
+    detections: Shapes,
+    truth: Shapes,
+    size: tuple[int, int],
+    lens: Lens | None,
+    max_dets: int | None,
 ) -> Matches:
     """Match up to `max_dets` detections of each class, in an image of this width and height."""
     detections = _best_of_each_class(detections, max_dets)

@@ -53,7 +53,8 @@ class PolygonMetric(BaseMetric):
             their sampled polygons, as in the paper.
         predictions: 'polygon', or 'box' to reduce each prediction to its bounding box.
         num_rays: of the true stars. The default is the predicted polygons', or else 24.
-        max_dets: the most detections that count for one class in one image.
+        max_dets: the most detections that count for one class in one image. By default all
+            count; pycocotools stops at 100.
         **kwargs: as for `BaseMetric`.
     """
 
@@ -64,11 +65,12 @@ class PolygonMetric(BaseMetric):
         truth: str = 'outline',
         predictions: str = 'polygon',
         num_rays: int | None = None,
-        max_dets: int = 100,
+        max_dets: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        require_positive('max_dets', max_dets)
+        if max_dets is not None:
+            require_positive('max_dets', max_dets)
         self.truth = require_choice('truth', truth, ('outline', 'star'))
         self.predictions = require_choice('predictions', predictions, ('polygon', 'box'))
         self.num_rays, self.max_dets = num_rays, max_dets
@@ -111,10 +113,10 @@ class PolygonMetric(BaseMetric):
         most = max(
             np.bincount(i.truth_labels[i.truth_counts[:, 0]], minlength=1).max() for i in images
         )
-        if most > self.max_dets:
+        if self.max_dets and most > self.max_dets:
             print_log(
                 f'An image has {most} objects of one class, but only {self.max_dets} detections '
-                "count. Raise the metric's max_dets and the model's test_cfg.max_per_img.",
+                "count. Set the metric's max_dets to None.",
                 'current',
                 logging.WARNING,
             )

@@ -13,8 +13,10 @@ from ..errors import InputError, require_choice
 from ..geometry import polygon_boxes, polygon_nms, star_to_polygon
 
 TEST_CFG: dict[str, Any] = dict(
-    score_thr=0.01, nms_pre=1000, nms=dict(iou_threshold=0.65), max_per_img=100
+    score_thr=0.01, nms_pre=None, nms=dict(iou_threshold=0.65), max_per_img=None
 )
+# The largest cap on an image's candidates. In an ONNX file's metadata it stands for none.
+MAX_CANDIDATES = 100_000
 
 
 def polygon_masks(
@@ -47,8 +49,8 @@ def select_detections(
     """Threshold, cap and suppress the priors' stars (P, 2 + N), scores (P,) and labels (P,).
 
     Args:
-        cfg: a model's `test_cfg`; see `TEST_CFG` for its keys and their defaults. `nms_pre` bounds
-            the time when every prior passes the threshold. `nms.class_agnostic` is also read.
+        cfg: a model's `test_cfg`; see `TEST_CFG` for its keys and their defaults. A cap of None
+            is no cap. `nms.class_agnostic` is also read.
         scale_factor: how the image was resized in x and y. The results undo it.
         image_shape: the (H, W) of the image that the results are in. `cfg['masks']` needs it.
 

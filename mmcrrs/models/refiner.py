@@ -16,16 +16,16 @@ from torch.nn import functional
 from ..errors import require_count
 from ..geometry import polygon_iou, star_to_polygon
 from ..geometry.stars import device_directions
+from .postprocess import MAX_CANDIDATES, TEST_CFG
 
 # Where each ray is sampled, as multiples of its length. Saved weights depend on these.
 STOPS = (0.6, 0.8, 1.0, 1.2, 1.45)
 # In training, stars are first moved and resized at random, by about this share of their size.
 JITTER = 0.1
-# A correction fades in over this much score above the `top_k`-th. With a sharp cut, rounding would
-# decide a near-tie, and the batch size or the runtime could change a polygon.
+# A correction fades in over this much score. With a sharp cut, rounding would decide a near-tie,
+# and the batch size or the runtime could change a polygon.
 FADE = 0.005
 MAX_PASSES = 4
-TOP_K, MAX_TOP_K = 300, 2000
 
 
 def sample_features(maps: Tensor, points: Tensor, image: Tensor) -> Tensor:
@@ -63,8 +63,8 @@ class RayRefiner(nn.Module):
         channels: how many features are read at each point.
         hidden: the width of the layers that each ray goes through.
         passes: how many times a star is corrected, each time from its new tips.
-        top_k: at test time, the priors of each image that are refined, by score. An object has
-            up to ten good priors.
+        top_k: at test time, refine only this many priors of an image, by score. An object has up
+            to ten good priors. By default all that pass the default `score_thr` are refined.
         loss_weight: of 1 − IoU after each pass.
     """
 
@@ -75,12 +75,13 @@ class RayRefiner(nn.Module):
         channels: int = 16,
         hidden: int = 48,
         passes: int = 2,
-        top_k: int = TOP_K,
+        top_k: int | None = None,
         loss_weight: float = 15.0,
     ) -> None:
         super().__init__()
         require_count('passes', passes, most=MAX_PASSES)
-        require_count('top_k', top_k, most=MAX_TOP_K)
+        if top_k is not None:
+            require_count('top_k', top_k, most=MAX_CANDIDATES)
         self.stride, self.passes, self.top_k, self.loss_weight = stride, passes, top_k, loss_weight
         self.project = nn.Sequential(
             nn.Conv2d(in_channels, channels, 3, padding=1, bias=False), nn.BatchNorm2d(channels)
@@ -125,19 +126,26 @@ class RayRefiner(nn.Module):
             terms.append((1 - polygon_iou(star_to_polygon(stars), truth, aligned=True)).sum())
         return self.loss_weight * torch.stack(terms)
 
+    def _shares(self, scores: Tensor) -> Tensor:
+        """How much of its correction each prior gets, from 0 to 1, by its score (B, P)."""
+        if self.top_k is None:
+            # Priors grow in number as the score falls, so a long fade would cost time.
+            return ((scores - TEST_CFG['score_thr']) / (FADE / 5) + 1).clamp(0, 1)
+        count = self.top_k + 1  # Padded, since a small image has fewer priors than that.
+        cut = functional.pad(scores, (0, count)).topk(count, 1).values[:, -1:]
+        return ((scores - cut) / FADE).clamp(0, 1)
+
     def forward(self, features: Tensor, stars: Tensor, scores: Tensor) -> Tensor:
-        """Every prior's star (B, P, 2 + N), with those of the best `scores` (B, P) refined."""
-        count = self.top_k + 1  # The last one only sets the cut.
-        # Padding, since a small image has fewer priors than that.
-        best, index = functional.pad(scores, (0, count)).topk(count, 1)
-        stars = functional.pad(stars, (0, 0, 0, count), value=1.0)
-        index = index[..., None].expand(-1, -1, stars.shape[2])
-        chosen = stars.gather(1, index)
-        image = torch.arange(stars.shape[0], device=stars.device)[:, None].expand_as(best).flatten()
+        """Every prior's star (B, P, 2 + N), with those of the better `scores` (B, P) refined."""
+        shares, flat = self._shares(scores).flatten(), stars.flatten(0, 1)
+        position = torch.arange(shares.shape[0], device=stars.device)
+        # Always the first too: onnxruntime's convolutions refuse an empty batch.
+        index = ((shares > 0) | (position == 0)).nonzero()[:, 0]
+        image = torch.div(index, stars.shape[1], rounding_mode='floor')
+        chosen = refined = flat[index]
         with torch.autocast(stars.device.type, enabled=False):
-            maps, refined = self.project(features.float()), chosen.flatten(0, 1)
+            maps = self.project(features.float())
             for _ in range(self.passes):
                 refined = self._pass(maps, refined, image)
-        share = ((best - best[:, -1:]) / FADE).clamp(max=1)[..., None]
-        blended = chosen + share * (refined.view_as(chosen) - chosen)
-        return stars.scatter(1, index, blended)[:, :-count]
+        blended = chosen + shares[index, None] * (refined - chosen)
+        return flat.scatter(0, index[:, None].expand_as(blended), blended).view_as(stars)

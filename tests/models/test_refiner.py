@@ -70,6 +70,17 @@ def test_only_the_radii_of_the_best_stars_change():
     assert torch.equal(refined[..., :2], stars[..., :2])
 
 
+def test_by_default_every_star_that_can_become_a_detection_is_wholly_refined():
+    model, (features, stars) = busy_refiner(), candidates(2, 3000)
+    scores = torch.full((2, 3000), 0.01)
+    scores[:, :7] = 0.005
+    refined, sure = model(features, stars, scores), model(features, stars, torch.ones(2, 3000))
+    assert torch.equal(refined[:, :7], stars[:, :7])
+    torch.testing.assert_close(refined[:, 7:], sure[:, 7:])
+    assert (sure != stars).any(2).all()
+    assert torch.equal(model(features, stars, torch.zeros(2, 3000)), stars)
+
+
 def test_neither_a_near_tie_at_the_cut_nor_the_batch_changes_a_polygon():
     model, (features, stars) = busy_refiner(top_k=2), candidates(2, 3)
     scores = torch.tensor([[0.9, 0.5, 0.5 + 1e-7], [0.2, 0.4, 0.6]])

@@ -49,7 +49,7 @@ def mean_fits(instances: Sequence[Record], num_rays: int) -> dict[str, float]:
 
 def best_ap(records: Sequence[Record], classes: Sequence[str], num_rays: int) -> dict[str, float]:
     """`PolygonMetric` for a model that predicts every target exactly, and ranks them by fit."""
-    metric = PolygonMetric(max_dets=max(1, *(len(record['instances']) for record in records)))
+    metric = PolygonMetric()
     metric.dataset_meta = dict(classes=classes)
     for record in records:
         outlines, labels, _ = read_instances(
