@@ -8,6 +8,7 @@ weights that came with it.
 
 import importlib
 import itertools
+import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -36,6 +37,8 @@ MAX_VALUES = 5000
 MAX_NUMBER = 16384
 # Settings that multiply the memory of a forward pass without needing any weights.
 _TIGHT_LIMITS = {'scale_factor': 2, 'size': 256, 'pad_size_divisor': 256}
+# RegNet, ResNeXt, Res2Net and ResNeSt make each block as ResNet's, and then replace its layers.
+_REGISTRATIONS_A_WEIGHT = 4
 
 
 def import_modules(names: Iterable[str]) -> None:
@@ -92,16 +95,24 @@ def filter_model_cfg(cfg: Mapping[str, Any], allow_types: Collection[str] = ()) 
 
 @contextmanager
 def _no_larger_than(state: Mapping[str, Tensor]) -> Iterator[None]:
-    """Stop a build that outgrows the weights. A parameter is registered before it is filled."""
+    """Stop a build that holds more than the weights could fill.
+
+    A parameter is registered before it is filled, and counts until it is freed.
+    """
     # By storage, since a view can claim any shape.
     storages = [tensor.untyped_storage() for tensor in state.values()]
     room = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
-    made, most = itertools.count(1), 2 * len(state)  # Some layers register one and replace it.
+    watchers: list[weakref.finalize] = []
+
+    def release(values: int) -> None:
+        nonlocal room
+        room += values
 
     def count(module: nn.Module, name: str, parameter: Tensor) -> None:
         nonlocal room
         room -= parameter.numel()
-        if room < 0 or next(made) > most:
+        watchers.append(weakref.finalize(parameter, release, parameter.numel()))
+        if room < 0 or len(watchers) > _REGISTRATIONS_A_WEIGHT * len(state):
             raise InputError('its settings describe a larger model than its weights')
 
     handle = register_module_parameter_registration_hook(count)
@@ -109,6 +120,8 @@ def _no_larger_than(state: Mapping[str, Tensor]) -> Iterator[None]:
         yield
     finally:
         handle.remove()
+        for watcher in watchers:
+            watcher.detach()
 
 
 def build_detector(checkpoint: Mapping[str, Any], allow_types: Collection[str] = ()) -> nn.Module:

@@ -12,7 +12,9 @@ from mmdet.models import CSPDarknet
 from mmdet.registry import MODELS
 
 from mmcrrs import PolygonInferencer
+from mmcrrs.apis import export_onnx
 from mmcrrs.apis.safe_model import SAFE_TYPES, filter_model_cfg
+from mmcrrs.engine.checkpoint_format import CHECKPOINT_FORMAT
 from mmcrrs.errors import InputError
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
@@ -111,7 +113,7 @@ def _nested(depth):
 @pytest.mark.parametrize(
     ('place', 'value', 'message'),
     [
-        ('format', 2, 'upgrade mmcrrs'),
+        ('format', CHECKPOINT_FORMAT + 1, 'upgrade mmcrrs'),
         ('format', None, 'mmcrrs did not write it'),
         ('model.backbone.type', 'SwinTransformer', 'not known to be safe'),
         ('model.bbox_head.type', 'YOLOXHead', 'box detector'),
@@ -166,9 +168,57 @@ def test_a_resnet_with_ten_rays_loads_without_its_pretrained_weights(scenes, tmp
     options = {
         'model.backbone': dict(backbone, _delete_=True, pretrained=None),
         'model.bbox_head.num_rays': 10,
+        'model.test_cfg.max_per_img': 100,
         'model.bbox_head.loss_reg': [dict(type='PolyIoULoss')],
     }
     cfg = support.tiny_config(scenes, tmp_path, options=options)
     cfg.model.backbone.init_cfg = dict(type='Pretrained', checkpoint=str(tmp_path / 'gone.pth'))
     found = PolygonInferencer(make_checkpoint(cfg, scenes, tmp_path / 'a.pth'), 'cpu')(IMAGE)
     assert np.shape(found['predictions'][0]['polygons']) == (100, 10, 2)
+
+
+SMALL = dict(depth=50, base_channels=16, stem_channels=16)
+REPLACING = {
+    'RegNet': (dict(arch='regnetx_400mf'), [64, 160, 384]),
+    'Res2Net': (dict(SMALL, base_width=4), [128, 256, 512]),
+    'ResNeXt': (dict(SMALL, groups=4, base_width=1), [128, 256, 512]),
+    'ResNeSt': (dict(SMALL, base_width=4), [128, 256, 512]),
+}
+
+
+def replacing_checkpoint(name, scenes, folder):
+    settings, channels = REPLACING[name]
+    backbone = dict(settings, type=name, out_indices=(1, 2, 3), norm_eval=False, _delete_=True)
+    options = {'model.backbone': backbone, 'model.neck.in_channels': channels}
+    cfg = support.tiny_config(scenes, folder, options=options)
+    return make_checkpoint(cfg, scenes, folder / 'a.pth')
+
+
+@pytest.mark.parametrize('half', [False, True])
+@pytest.mark.parametrize('name', REPLACING)
+def test_a_backbone_that_replaces_its_layers_loads(scenes, tmp_path, name, half):
+    saved = torch.load(path := replacing_checkpoint(name, scenes, tmp_path), weights_only=True)
+    state = saved['state_dict']
+    if half:
+        state.update({key: value.half() for key, value in state.items()})
+        torch.save(saved, path)
+    inferencer = PolygonInferencer(path, 'cpu', allow_types=[name])
+    for key, value in inferencer.model.detector.backbone.named_parameters():
+        assert torch.equal(value, state[f'backbone.{key}'].float())
+    assert inferencer(IMAGE)['predictions'][0]['polygons']
+
+
+def test_a_regnet_exports(scenes, tmp_path):
+    pytest.importorskip('onnxruntime')
+    path = replacing_checkpoint('RegNet', scenes, tmp_path)
+    export_onnx(path, tmp_path / 'a.onnx', allow_types=['RegNet'])
+    exported = PolygonInferencer(tmp_path / 'a.onnx', 'cpu')(IMAGE)['predictions'][0]
+    direct = PolygonInferencer(path, 'cpu', allow_types=['RegNet'])(IMAGE)['predictions'][0]
+    assert_same_detections(exported, direct)
+
+
+def test_a_layer_that_would_be_replaced_is_limited_too(checkpoint, load):
+    backbone = dict(type='ResNeXt', depth=50, base_channels=4096, groups=2, base_width=1)
+    put(checkpoint, 'model.backbone', dict(backbone, stem_channels=8))
+    with pytest.raises(InputError, match='larger model than its weights'):
+        load()
