@@ -11,10 +11,12 @@ unexport PYTHONDONTWRITEBYTECODE
 install: .venv/installed
 
 # mim looks for a package in site-packages only, so an editable install is also linked there.
+# A clone with core.symlinks=false has text files in the place of the links in mmcrrs/.mim.
 .venv/installed: requirements.txt setup.cfg
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --no-compile -r requirements.txt
 	$(BIN)/python -m pip install --no-deps --no-build-isolation -e .
+	for name in configs tools model-index.yml; do ln -sfn ../../$$name mmcrrs/.mim/$$name; done
 	ln -sfn "$(CURDIR)/mmcrrs" "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/mmcrrs"
 	$(BIN)/python -c 'import mmcrrs'
 	touch $@

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import ROOT, TINY
@@ -19,12 +20,24 @@ def run(*command, **options):
     return done.stdout + done.stderr
 
 
-def test_mim_makes_data_trains_and_tests_from_a_wheel(tmp_path):
-    source, site = tmp_path / 'source', tmp_path / 'site'
+def clone_without_links(target):
+    """The checkout as git writes it with core.symlinks=false: each link is a file of its path."""
     generated = shutil.ignore_patterns(
         '.venv*', '.git', 'data', 'work_dirs', 'build', '*.egg-info', '*cache*'
     )
-    shutil.copytree(ROOT, source, symlinks=True, ignore=generated)
+    shutil.copytree(ROOT, target, symlinks=True, ignore=generated)
+    for link in filter(Path.is_symlink, list((target / 'mmcrrs/.mim').iterdir())):
+        text = os.readlink(link)
+        link.unlink()
+        link.write_text(text)
+    return target
+
+
+def test_mim_makes_data_trains_and_tests_from_a_wheel(tmp_path):
+    """The wheel is built from an sdist, so a file that either of them lacks is missed."""
+    source, site = clone_without_links(tmp_path / 'source'), tmp_path / 'site'
+    run('-c', 'import setuptools.build_meta as backend; backend.build_sdist("dist")', cwd=source)
+    (sdist,) = (source / 'dist').iterdir()
     run(
         '-m',
         'pip',
@@ -34,12 +47,16 @@ def test_mim_makes_data_trains_and_tests_from_a_wheel(tmp_path):
         '--no-index',
         '--target',
         site,
-        source,
+        sdist,
     )
     shutil.rmtree(source)
     for folder, pattern in (('configs', '*.py'), ('tools', '*.py'), ('tools', '*.sh')):
         shipped = [path.relative_to(ROOT) for path in (ROOT / folder).rglob(pattern)]
         assert [path for path in shipped if not (site / 'mmcrrs/.mim' / path).is_file()] == []
+    assert (site / 'mmcrrs/.mim/model-index.yml').read_text() == (
+        ROOT / 'model-index.yml'
+    ).read_text()
+    assert os.access(site / 'mmcrrs/.mim/tools/dist_train.sh', os.X_OK)
 
     outside = dict(cwd=tmp_path, env=dict(os.environ, PYTHONPATH=str(site)))
     options = [f'{key}={value}'.replace(' ', '') for key, value in TINY.items()]
