@@ -1,13 +1,19 @@
 """Every remedy for the upstream stack. This must be imported before anything from MMDetection."""
 
-from .mmcv_ops import provide_ops
-from .noise import silence_known_warnings
+from .openmp import shorten_waits
+
+shorten_waits()  # Before anything imports torch.
+
+from .mmcv_ops import provide_ops  # noqa: E402
+from .noise import silence_known_warnings  # noqa: E402
 
 silence_known_warnings()
 provide_ops()
 
 from .checkpoint_loading import load_checkpoint, register_loaders  # noqa: E402
+from .device import choose_device  # noqa: E402
 
 register_loaders()
+choose_device()
 
 __all__ = ['load_checkpoint']

@@ -1,5 +1,6 @@
 """Checkpoints that load with `weights_only=True` and survive a kill at any moment."""
 
+import copy
 import os
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
@@ -15,13 +16,17 @@ from mmengine.runner import Runner
 
 
 def to_plain(value: Any) -> Any:
-    """`value` with only tensors and built-in types in it."""
+    """`value` with only CPU tensors and built-in types in it."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
-    if value is None or isinstance(value, bool | int | float | str | torch.Tensor):
+    if isinstance(value, torch.Tensor):
+        return value.cpu()
+    if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, OrderedDict) and hasattr(value, '_metadata'):
-        return value  # A module's state, whose attribute holds the layers' versions.
+        state = copy.copy(value)  # A module's state, whose attribute holds the layers' versions.
+        state.update(to_plain(dict(value)))
+        return state
     if isinstance(value, Mapping):
         return {to_plain(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
@@ -34,7 +39,7 @@ def to_plain(value: Any) -> Any:
 
 
 def make_portable(checkpoint: dict[str, Any]) -> None:
-    """Drop the log histories, which are pickled objects, and convert NumPy values."""
+    """Drop the log histories, which are pickled objects, convert NumPy values and leave the GPU."""
     hub = checkpoint['message_hub']
     hub['log_scalars'] = {}
     hub['resumed_keys'] = {k: v for k, v in hub['resumed_keys'].items() if k in hub['runtime_info']}

@@ -250,6 +250,6 @@ class MultiPointYOLOXHead(YOLOXHead):
         values = torch.cat(list(terms.values()))
         self.last_terms = names, values.detach()
         weights = torch.tensor([self.term_weights.get(name, 1.0) for name in names])
-        weighted = values * weights.to(values.device, non_blocking=True)
+        weighted = values * weights.to(values.device, non_blocking=values.is_cuda)
         parts = weighted.split([len(part) for part in terms.values()])
         return {f'loss_{name}': part.sum() for name, part in zip(terms, parts, strict=True)}
