@@ -15,7 +15,7 @@ default_hooks = dict(
 
 env_cfg = dict(
     cudnn_benchmark=False,
-    mp_cfg=dict(mp_start_method='fork', opencv_num_threads=0),
+    mp_cfg=dict(opencv_num_threads=0),
     dist_cfg=dict(backend='nccl'),  # A machine without a GPU uses gloo.
 )
 visualizer = dict(type='PolygonVisualizer', vis_backends=[dict(type='LocalVisBackend')])

@@ -17,23 +17,34 @@ def cpu_has_bfloat16() -> bool:
     return getattr(torch.cpu, '_is_avx512_bf16_supported', lambda: False)()
 
 
-class CpuAmpOptimWrapper(OptimWrapper):
+def gpu_has_bfloat16() -> bool:
+    """Whether the GPU computes in bfloat16. `is_bf16_supported` also counts emulating it."""
+    return get_device() == 'cuda' and torch.cuda.get_device_capability()[0] >= 8
+
+
+class Bfloat16OptimWrapper(OptimWrapper):
     """bfloat16 has float32's range, so the loss needs no scaling."""
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
-        with super().optim_context(model), torch.autocast('cpu', torch.bfloat16):
+        with super().optim_context(model), torch.autocast(get_device(), torch.bfloat16):
             yield
 
 
 @OPTIM_WRAPPERS.register_module(name='AutoAmpOptimWrapper')
-def auto_amp_optim_wrapper(**kwargs: Any) -> OptimWrapper:
-    """float16 with loss scaling on a GPU, and bfloat16 on a CPU that has it."""
-    if get_device() not in ('cpu', 'mps'):
-        return AmpOptimWrapper(**kwargs)
-    kwargs = {key: value for key, value in kwargs.items() if key not in ('loss_scale', 'dtype')}
-    if get_device() == 'cpu' and cpu_has_bfloat16():
-        print_log('Mixed precision: bfloat16 on the CPU.', 'current')
-        return CpuAmpOptimWrapper(**kwargs)
-    print_log('torch reports no native bfloat16 here, so training stays in float32.', 'current')
-    return OptimWrapper(**kwargs)
+def auto_amp_optim_wrapper(
+    dtype: str | torch.dtype | None = None, loss_scale: Any = 'dynamic', **kwargs: Any
+) -> OptimWrapper:
+    """bfloat16 where it is native. Elsewhere, float16 with loss scaling on a GPU, or float32.
+
+    `dtype` overrides the choice on a GPU. It and `loss_scale` are as for `AmpOptimWrapper`.
+    """
+    device = get_device()
+    if (device == 'cpu' and cpu_has_bfloat16()) or (dtype is None and gpu_has_bfloat16()):
+        print_log(f'Mixed precision: bfloat16 on {device}.', 'current')
+        return Bfloat16OptimWrapper(**kwargs)
+    if device in ('cpu', 'mps'):
+        print_log('torch reports no native bfloat16 here, so training stays in float32.', 'current')
+        return OptimWrapper(**kwargs)
+    print_log(f'Mixed precision: {dtype or "float16"} with loss scaling.', 'current')
+    return AmpOptimWrapper(dtype=dtype, loss_scale=loss_scale, **kwargs)

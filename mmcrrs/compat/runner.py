@@ -1,6 +1,6 @@
 """MMEngine's runner, mended for CPUs, for today's torch and for runs that get killed."""
 
-import datetime
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,15 @@ from mmengine.dist import is_distributed, master_only
 from mmengine.model import MMDistributedDataParallel
 from mmengine.runner import Runner
 from torch import nn
+from torch.utils.data import DataLoader
 
 from ..files import atomic_path
 from .checkpoint_saving import make_portable
+from .device import check_device
+from .launchers import launching
 from .noise import is_news
+from .overflow import OverflowHook
+from .workers import import_mmcrrs_in_workers, start_method
 
 # The settings of MMEngine's schedulers that count steps, `milestones` aside.
 STEP_KEYS = ('begin', 'end', 'T_max', 'step_size', 'total_steps')
@@ -59,20 +64,35 @@ class CompatRunner(Runner):
     """Each method here replaces one stock behaviour, and says why."""
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
-        """Start gloo on a CPU: the stock start-up calls `torch.cuda.set_device`.
+        """Start ranks on a CPU too, and workers in the platform's way: the stock default is fork.
 
         Also make the timestamp unique. It names the logger and the visualiser, so two runners from
         the same second would share them, and the second would write to the first one's folder.
         """
-        if self.distributed and not is_distributed() and get_device() == 'cpu':
-            seconds = env_cfg.get('dist_cfg', {}).get('timeout', 1800)
-            torch.distributed.init_process_group(
-                'gloo', timeout=datetime.timedelta(seconds=seconds)
-            )
-        super().setup_env(env_cfg)
+        check_device()
+        mp_cfg = {'mp_start_method': start_method(), **env_cfg.get('mp_cfg', {})}
+        if self.distributed and not is_distributed():
+            with launching(self.launcher, env_cfg.get('dist_cfg', {})) as dist_cfg:
+                super().setup_env({**env_cfg, 'mp_cfg': mp_cfg, 'dist_cfg': dist_cfg})
+        else:
+            super().setup_env({**env_cfg, 'mp_cfg': mp_cfg})
         _STARTS[self.timestamp] += 1
         if (count := _STARTS[self.timestamp]) > 1:
             self._timestamp = f'{self.timestamp}_{count}'
+
+    def set_randomness(
+        self, seed: int | None, diff_rank_seed: bool = False, deterministic: bool = False
+    ) -> None:
+        """Give cuBLAS the setting without which a deterministic matrix product raises on CUDA."""
+        if deterministic:
+            os.environ.setdefault('CUBLAS_WORKSPACE_CONFIG', ':4096:8')
+        super().set_randomness(seed, diff_rank_seed, deterministic)
+
+    def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
+        """Let workers that are not forked unpickle MMDetection's classes."""
+        loader = super().build_dataloader(dataloader, *args, **kwargs)
+        import_mmcrrs_in_workers(loader)
+        return loader
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
         """Keep upstream's notices to itself out of the log."""
@@ -93,11 +113,15 @@ class CompatRunner(Runner):
         )
 
     def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
-        """Let a child config remove any default hook with `None`, and not only MMEngine's six."""
+        """Let a child config remove any default hook with `None`, and not only MMEngine's six.
+
+        Also add the hook that every run in float16 needs.
+        """
         stock = ('runtime_info', 'timer', 'sampler_seed', 'logger', 'param_scheduler', 'checkpoint')
         super().register_default_hooks(
             {name: hook for name, hook in (hooks or {}).items() if hook or name in stock}
         )
+        self.register_hook(OverflowHook())
 
     def register_hook(self, hook: Any, priority: Any = None) -> None:
         """`YOLOXModeSwitchHook` skips transforms by name, and would miss `CenteredAffine`."""

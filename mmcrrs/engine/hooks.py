@@ -8,7 +8,7 @@ from mmengine.dist import all_gather_object
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
-from torch import nn
+from torch import Tensor, nn
 
 from ..errors import InputError, require_count
 from .dwa import DynamicWeightAverage
@@ -56,11 +56,16 @@ class DWAHook(Hook):
     def before_train(self, runner: Runner) -> None:
         self._head(runner).term_weights = self.dwa.weights
 
-    def after_train_iter(self, runner: Runner, batch_idx: int, **_: Any) -> None:
-        names, values = self._head(runner).last_terms
+    def _record(self, names: list[str], values: Tensor) -> None:
         for name, value in zip(names, values.tolist(), strict=True):
             total, count = self.window.get(name, (0.0, 0))
             self.window[name] = total + value, count + 1
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        if outputs != {}:  # A step that was dropped for an overflow has no losses.
+            self._record(*self._head(runner).last_terms)
         if not self.by_epoch and self.every_n_train_iters(runner, self.interval):
             # Updates can be as frequent as iterations, which would flood the text log.
             self._update(
@@ -73,6 +78,8 @@ class DWAHook(Hook):
 
     def _update(self, runner: Runner, step: int, announce: bool) -> None:
         windows, self.window = all_gather_object(self.window), {}
+        if not windows[0]:  # Every step since the last update was dropped.
+            return
         losses = {
             name: sum(window[name][0] for window in windows) / sum(w[name][1] for w in windows)
             for name in windows[0]
