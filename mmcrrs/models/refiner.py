@@ -28,12 +28,31 @@ FADE = 0.005
 MAX_PASSES = 4
 
 
+def _sample_by_index(maps: Tensor, points: Tensor, image: Tensor) -> Tensor:
+    """`sample_features` without `grid_sample`, which has no deterministic gradient on CUDA."""
+    _, channels, height, width = maps.shape
+    cells = maps.permute(0, 2, 3, 1).reshape(-1, channels)
+    x, y = (points[..., 0] - 0.5).clamp(0, width - 1), (points[..., 1] - 0.5).clamp(0, height - 1)
+
+    def along_row(row: Tensor) -> Tensor:
+        start = (image[:, None].long() * height + row.long()) * width
+        left, right = (
+            cells.index_select(0, (start + column.long()).flatten()).view(*x.shape, channels)
+            for column in (x.floor(), x.ceil())
+        )
+        return left.lerp(right, x.frac()[..., None])
+
+    return along_row(y.floor()).lerp(along_row(y.ceil()), y.frac()[..., None])
+
+
 def sample_features(maps: Tensor, points: Tensor, image: Tensor) -> Tensor:
     """Bilinear samples (n, k, C) of maps (B, C, H, W), at points (n, k, 2) of images (n,).
 
     Points are in cells, and one outside its map takes the border's value. The maps are stacked into
     one tall map, so that one call serves images with different numbers of stars.
     """
+    if maps.requires_grad and torch.are_deterministic_algorithms_enabled():
+        return _sample_by_index(maps, points, image)
     batch, channels, height, width = maps.shape
     tall = maps.permute(0, 2, 3, 1).reshape(1, batch * height, width, channels).permute(0, 3, 1, 2)
     x = points[..., 0] / width
