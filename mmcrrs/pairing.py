@@ -6,9 +6,10 @@ and `cam2/a.png` does not. A name that could mean several files is an error.
 """
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path, PureWindowsPath
 from typing import Generic, TypeVar
 
@@ -132,3 +133,24 @@ def by_stem(paths: Iterable[Path], folder: Path, errors: list[str]) -> dict[str,
         if files.setdefault(key, path) != path:
             errors.append(f'{path}: {files[key].name} has the same name')
     return files
+
+
+def pair_stems(
+    images: Collection[str],
+    labels: Collection[str],
+    image_tag: re.Pattern[str],
+    label_tag: re.Pattern[str],
+) -> dict[str, str]:
+    """Each label's image, by `by_stem`'s keys: the same key, or the same without a closing tag."""
+    untagged = defaultdict(list)
+    for image in images:
+        untagged[image_tag.sub('', image)].append(image)
+    owners: dict[str, str] = {}
+    for label in labels:
+        stem = label_tag.sub('', label)
+        found = [key for key in (label, stem) if key in images][:1] or untagged.get(stem, [])
+        if len(found) > 1:
+            raise InputError(f'{label} could label {found[0]} or {found[1]}: rename one')
+        if found and owners.setdefault(found[0], label) != label:
+            raise InputError(f'both {owners[found[0]]} and {label} label {found[0]}: remove one')
+    return {label: image for image, label in owners.items()}

@@ -1,5 +1,7 @@
 """Small datasets in other tools' formats, for the tests of converting and using one's own data."""
 
+import base64
+import io
 import json
 
 import numpy as np
@@ -7,6 +9,7 @@ import shapely
 from PIL import Image
 
 from mmcrrs.datasets import CocoPolygonDataset
+from mmcrrs.datasets.convert import convert_dataset
 from mmcrrs.datasets.records import read_instances
 
 SIZE = (80, 50)
@@ -76,3 +79,53 @@ def objects_of(dataset, index=0):
     outlines, labels, _ = read_instances(dataset.get_data_info(index)['instances'])
     names = [*dataset.metainfo['classes'], None]
     return [(names[label], outline) for label, outline in zip(labels, outlines, strict=True)]
+
+
+def convert(kind, root, **options):
+    """The dataset that a folder converts to, and the conversion's summary."""
+    out = root.parent / 'out' / 'coco.json'
+    summary = convert_dataset(kind, root, out, **options)
+    return load(out), summary
+
+
+def converted(kind, root, **options):
+    """By path in `root`: each image's split, and its annotations as (class, area, iscrowd)."""
+    out = root.parent / 'coco.json'
+    convert_dataset(kind, root, out, overwrite=True, **options)
+    content = json.loads(out.read_text())
+    names = {category['id']: category['name'] for category in content['categories']}
+    return {
+        image['file_name'].removeprefix(f'{root.name}/'): (
+            image.get('split'),
+            sorted(
+                (names[a['category_id']], round(a['area']), a['iscrowd'])
+                for a in content['annotations']
+                if a['image_id'] == image['id']
+            ),
+        )
+        for image in content['images']
+    }
+
+
+def splits_of(kind, root, **options):
+    return {name: split for name, (split, _) in converted(kind, root, **options).items()}
+
+
+def remarked(summary, words):
+    return [place for kind, places in summary.remarks.items() if words in kind for place in places]
+
+
+def same(a, b):
+    return shapely.symmetric_difference(a, b).area < 1e-6
+
+
+def encoded(image):
+    data = io.BytesIO()
+    image.save(data, 'PNG')
+    return base64.b64encode(data.getvalue()).decode()
+
+
+def paletted(indices, colours):
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(np.ravel(colours).tolist())
+    return image

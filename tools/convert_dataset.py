@@ -5,14 +5,37 @@ import shlex
 from pathlib import Path
 
 
+def split_pair(text: str) -> tuple[str, str]:
+    name, _, split = text.rpartition('=')
+    if not name:
+        raise argparse.ArgumentTypeError(f'expected NAME=train, NAME=val or NAME=test, got {text}')
+    return name, split
+
+
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('kind', choices=['labelme', 'yolo', 'masks', 'woodscape'])
-    parser.add_argument('source', metavar='SOURCE', help="the dataset's folder")
-    parser.add_argument('out', metavar='OUT.json', help='image paths are stored relative to this')
-    parser.add_argument('--overwrite', action='store_true', help='replace OUT.json if it exists')
-    parser.add_argument(
-        '--boxes', action='store_true', help='yolo: take rows that hold only a box as rectangles'
+    add = parser.add_argument
+    add('kind', metavar='FORMAT', help='such as labelme, yolo, masks or woodscape')
+    add('folder', metavar='SOURCE', help="the dataset's folder")
+    add('out', metavar='OUT.json', help='image paths are stored relative to this')
+    add('--overwrite', action='store_true', help='replace OUT.json if it exists')
+    add(
+        '--split',
+        type=split_pair,
+        action='append',
+        default=[],
+        metavar='NAME=SPLIT',
+        help='put a folder or a subset in train, val or test; may be repeated',
+    )
+    add('--boxes', action='store_true', help='labelme, yolo: take boxes as rectangular outlines')
+    add('--polygons', action='store_true', help='yolo: rows that look like poses are outlines')
+    add('--images', metavar='DIR', help='masks: the folder of images')
+    add('--masks', metavar='DIR', help='masks: the folder of masks')
+    add('--class-name', metavar='NAME', help='masks: the class of the objects')
+    add(
+        '--ids',
+        choices=['objects', 'classes'],
+        help='masks: an id is one object, or a class of which each separate piece is an object',
     )
     return parser.parse_args(argv)
 
@@ -21,7 +44,8 @@ def main(argv: list[str] | None = None) -> None:
     args = parse_args(argv)
     from mmcrrs.datasets.convert import convert_dataset
 
-    summary = convert_dataset(args.kind, args.source, args.out, args.overwrite, args.boxes)
+    args.split = dict(args.split)
+    summary = convert_dataset(**vars(args))
     files = shlex.join([args.out, str(Path(args.out).with_suffix('.py'))])
     print(f'{summary}\nWrote {summary.images} images to {args.out}. Next:')
     print(f'  mim run mmcrrs make_config {files}')

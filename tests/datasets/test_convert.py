@@ -1,5 +1,3 @@
-import base64
-import io
 import json
 import shutil
 import unicodedata
@@ -17,10 +15,15 @@ from labelled import (
     L_SHAPE,
     NAMES,
     SIZE,
+    convert,
+    encoded,
     labelme,
     load,
     objects_of,
+    paletted,
     pixels_of,
+    remarked,
+    same,
     save,
     shape,
     yolo_row,
@@ -45,20 +48,6 @@ def root(tmp_path):
     return tmp_path / 'source'
 
 
-def convert(kind, root, **options):
-    out = root.parent / 'out' / 'coco.json'
-    summary = convert_dataset(kind, root, out, **options)
-    return load(out), summary
-
-
-def remarked(summary, words):
-    return [place for kind, places in summary.remarks.items() if words in kind for place in places]
-
-
-def same(a, b):
-    return shapely.symmetric_difference(a, b).area < 1e-6
-
-
 def write_one(kind, root, name='a.png', image=None, **options):
     """One image of the L, labelled 'car'. Returns the text files that were written."""
     save(root / 'images' / name, image, **options)
@@ -70,12 +59,6 @@ def write_one(kind, root, name='a.png', image=None, **options):
         return [labels, save(root / 'data.yaml', 'train: images\nnames:\n  - car\n')]
     save(root / 'masks' / f'{stem}.png', pixels_of(L_SHAPE).astype(np.uint8))
     return [save(root / 'classes.json', {'1': 'car'})]
-
-
-def encoded(image):
-    data = io.BytesIO()
-    image.save(data, 'PNG')
-    return base64.b64encode(data.getvalue()).decode()
 
 
 # Encoding
@@ -132,7 +115,7 @@ def test_labelme_shapes(root):
         rectangle=shapely.box(10, 20, 30, 40),
         corners=shapely.box(10, 20, 30, 40),
         turned=shapely.Polygon([[20, 0], [30, 10], [20, 20], [10, 10]]),
-        mask=shapely.box(60, 10, 67, 15).difference(shapely.box(63, 12, 64, 13)),
+        mask=shapely.box(61, 10, 68, 15).difference(shapely.box(64, 12, 65, 13)),
         cut=shapely.box(70, 40, 80, 50),
     )
     assert found.keys() == expected.keys()
@@ -149,7 +132,7 @@ def test_labelme_groups_ignore_regions_and_background(root):
     shapes += [box('__ignore__', 0, y=20), box('_background_', 62, y=2, side=4), box('Car ', 60)]
     save(root / 'a.png')
     save(root / 'a.json', labelme(shapes))
-    dataset, summary = convert('labelme', root)
+    dataset, summary = convert('labelme', root, boxes=True)
     areas = [(name, outline.area) for name, outline in objects_of(dataset)]
     assert areas == [('car', 200), ('bus', 100), ('car', 84), (None, 100), ('Car ', 100)]
     assert remarked(summary, 'spellings') == ["['Car ', 'car']"]
@@ -300,7 +283,8 @@ def test_yolo_rings_bridged_to_a_hole_and_a_second_part(root):
         ('labels/a.txt', '0 0,1 0,1 0,5 0,1 0,5 0,5', "'0,1'"),
         ('labels/a.txt', '0' + ' 0' * 200_002, 'the limit, 100,000'),
         ('data.yaml', 'names: [car', 'not valid YAML'),
-        ('data.yaml', 'nc: 1', "'names' is missing"),
+        ('data.yaml', 'train: images', 'no names or nc'),
+        ('data.yaml', 'nc: many', 'nc must be a whole number'),
         ('data.yaml', 'names: car', 'names must be a list'),
         ('data.yaml', 'names: [car]\ntrain: nowhere', 'nowhere, are missing'),
         ('data.yaml', '#' * 2_000_000, 'the limit is 1,048,576'),
@@ -318,12 +302,6 @@ def test_yolo_broken_files(root, name, text, cause):
 # Masks
 
 RING = shapely.box(50, 10, 70, 30).difference(shapely.box(55, 15, 60, 20))
-
-
-def paletted(indices, colours):
-    image = Image.fromarray(indices.astype(np.uint8))
-    image.putpalette(np.ravel(colours).tolist())
-    return image
 
 
 @pytest.mark.parametrize(
@@ -354,9 +332,13 @@ def test_mask_classes_by_default_and_for_one_image(root):
         save(root / 'masks' / f'{name}.png', mask)
     save(root / 'images' / 'unlabelled.png')
     save(root / 'masks' / 'orphan.png', ids)
-    _, summary = convert('masks', root)
-    assert (summary.images, summary.objects) == (3, {'object': 4})
-    assert (len(remarked(summary, 'id 255')), len(remarked(summary, 'left out'))) == (2, 2)
+    with pytest.raises(InputError, match=r'a\.png: 255 may be an object.*classes\.json'):
+        convert('masks', root)
+    classes = save(root / 'classes.json', {'255': 'tyre'})
+    _, summary = convert('masks', root, class_name='object')
+    assert (summary.images, summary.objects) == (3, {'object': 2, 'tyre': 2})
+    assert len(remarked(summary, 'left out')) == 2
+    classes.unlink()
     save(root / 'masks' / 'b.json', {'1': 'bus', '255': '_background_'})
     with pytest.raises(InputError, match=r'a\.png: other masks have a JSON file'):
         convert('masks', root, overwrite=True)

@@ -1,129 +1,208 @@
-"""Instance masks: for each image a PNG file in which every object has its own id or colour."""
+"""Masks: for each image a PNG file in which every object has its own id or colour."""
 
-import re
+import os
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from ...errors import InputError, naming
-from ...files import read_json
-from ...pairing import Finder, fold, walk_files
-from ...pixels import IMAGE_SUFFIXES, image_size
+from ...pairing import Finder, fold
+from ...pixels import Header, read_header
+from ..coco_file import IGNORE_CLASS
+from . import mask_classes
 from .encoding import encode_ids
-from .source import BACKGROUND, Sample, Source
-
-Classes = list[tuple[range, str]]
+from .mask_classes import PER_LABEL, VOC_VOID, Classes, read_classes
+from .mask_files import INSTANCE_FOLDERS, Pair, find_pairs, find_splits
+from .mask_pixels import Mask, harden, id_text, piece_areas, pieces, read_mask
+from .source import BACKGROUND, Json, Options, Sample, Source, check_object_count
+from .subsets import mark_splits
 
 DEFAULT_CLASS = 'object'
-# A colour's id is this plus 0xRRGGBB, above every 16-bit id.
-COLOURS = 1 << 24
+# An id is scattered if its second piece has this share of the area of its first.
+SECOND_PIECE = 0.1
+# Things in front cut some objects in pieces, but not this share of them.
+MOST_SCATTERED = 1 / 3
 
 
-def _colour_ids(rgb: np.ndarray) -> np.ndarray:
-    """Ids of colours (..., 3). A grey is its level, so a grey mask can be saved as RGB."""
-    red, green, blue = np.moveaxis(rgb.astype(np.int32), -1, 0)
-    return np.where((red == green) & (red == blue), red, COLOURS | red << 16 | green << 8 | blue)
+@dataclass
+class Scan:
+    """What one mask holds. What its ids mean is decided once all the masks are known.
+
+    Attributes:
+        regions: each id with its encoding, or with that of each of its pieces.
+        classes: the user's classes for this mask alone.
+        implied: the classes that the dataset's own format gives to ids.
+        scattered: the ids that could each be several objects.
+    """
+
+    pair: Pair
+    size: tuple[int, int]
+    regions: list[tuple[int, Json]]
+    classes: Classes
+    implied: dict[int, str] = field(default_factory=dict)
+    scattered: set[int] = field(default_factory=set)
+
+    @property
+    def values(self) -> set[int]:
+        return {value for value, _ in self.regions}
 
 
-def _id_text(value: int) -> str:
-    return f'#{value - COLOURS:06x}' if value >= COLOURS else str(value)
+def _holds_instances(pair: Pair) -> bool:
+    """Whether the layout itself says that an id is an object. The second case is DAVIS."""
+    folders = fold(pair.image_folder.name), fold(pair.mask_folder.name)
+    return folders[1] in INSTANCE_FOLDERS or folders == ('jpegimages', 'annotations')
 
 
-def _has_shuffled_palette(image: Image.Image) -> bool:
-    """Whether black is drawn but is not entry 0, as after a PNG optimiser."""
-    palette = np.reshape(image.getpalette() or [], (-1, 3))
-    used = np.flatnonzero(image.histogram()[: len(palette)])
-    return bool(palette[0].any() and (palette[used] == 0).all(1).any())
+def _is_scattered(ids: np.ndarray, value: int, fields: Json) -> bool:
+    areas = piece_areas(ids, value, fields['bbox'])
+    return len(areas) > 1 and areas[1] >= SECOND_PIECE * areas[0]
 
 
-def read_ids(path: Path) -> np.ndarray:
-    """A mask's ids (H, W), after EXIF rotation. 0, black and transparent are background."""
-    with Image.open(path) as file:
-        if file.format != 'PNG':
-            raise InputError(f'a mask must be a PNG file, and this is {file.format}')
-        if file.mode in ('RGB', 'RGBA') and ';16' in str(file.tile):
-            raise InputError('a 16-bit mask must have one channel')  # Pillow keeps only 8 bits.
-        try:
-            image = ImageOps.exif_transpose(file)
-        except SyntaxError as error:  # Pillow's name for a broken PNG.
-            raise InputError(f'the file is damaged: {error}') from error
-    if len(image.getbands()) == 1 and not (image.mode == 'P' and _has_shuffled_palette(image)):
-        return np.asarray(image.convert('L') if image.mode == '1' else image)
-    pixels = np.asarray(image.convert('RGBA'))
-    return _colour_ids(pixels[..., :3]) * (pixels[..., 3] > 0)
+def _void(pair: Pair, mask: Mask, values: list[int]) -> dict[int, str]:
+    """VOC and DAVIS mark borders and doubtful pixels with the last entry of their palette."""
+    voc_palette = mask.palette is not None and mask.palette[1:2].tolist() == [[128, 0, 0]]
+    if voc_palette or fold(pair.mask_folder.name).startswith('segmentation'):
+        return {value: IGNORE_CLASS for value in VOC_VOID if value in values}
+    return {}
 
 
-def _id_range(key: str) -> range:
-    if re.fullmatch('#[0-9a-fA-F]{6}', key):
-        value = int(_colour_ids(np.frombuffer(bytes.fromhex(key[1:]), np.uint8)))
-        return range(value, value + 1)
-    if match := re.fullmatch(r'(\d+)(?:\s*-\s*(\d+))?', key):
-        return range(int(match[1]), int(match[2] or match[1]) + 1)
-    raise InputError(f'a key must be an id, a range such as "1-99" or "#rrggbb", got {key!r}')
-
-
-def _read_classes(path: Path | None) -> Classes:
-    """The narrowest range comes first, so that one id can be an exception to a range."""
-    if path is None:
-        return []
-    content = read_json(path)
+def _voc_classes(
+    pair: Pair, ids: np.ndarray, values: list[int], image: Header, finder: Finder
+) -> dict[int, str]:
+    """Each id's class in the mask of the same name in `SegmentationClass`, if there is one."""
+    home, below = pair.mask_folder.parent, pair.mask.relative_to(pair.mask_folder).parts
+    folder = finder.find(home, 'SegmentationClass')
+    if not folder or not fold(pair.mask_folder.name).startswith('segmentation'):
+        return {}
+    if not (path := finder.find(folder, *below)):
+        raise InputError(f'it has no class mask in {folder}: add one, or pass --class-name')
+    labels = mask_classes.read_label_map(finder.find(home, 'labelmap.txt'))
+    header = read_header(path)
     with naming(path):
-        if not isinstance(content, dict) or not all(
-            isinstance(name, str) and name for name in content.values()
-        ):
-            raise InputError('expected a map from ids to class names, such as {"1": "car"}')
-        classes = [(_id_range(key.strip()), name) for key, name in content.items()]
-        return sorted(classes, key=lambda pair: len(pair[0]))
+        mask = read_mask(path, header, image)
+    under = {value: mask_classes.commonest_id(mask.ids[ids == value]) for value in values}
+    return {value: mask_classes.label_name(own, mask, labels) for value, own in under.items()}
 
 
-def _class_of(value: int, classes: Classes) -> str:
-    name = next((name for ids, name in classes if value in ids), None)
-    if classes and name is None:
+def _scan(pair: Pair, options: Options, has_classes: bool, finder: Finder) -> Scan:
+    image, header = read_header(pair.image), read_header(pair.mask)
+    classes = read_classes(finder.find(pair.mask.parent, f'{pair.mask.stem}.json'))
+    with naming(pair.mask):
+        mask = read_mask(pair.mask, header, image)
+        ids = mask.ids if mask.palette is not None else harden(mask.ids)
+        found = dict(encode_ids(ids))
+        scan = Scan(pair, image[:2], list(found.items()), classes, _void(pair, mask, list(found)))
+        if not (options.class_name or classes or has_classes):
+            values = [value for value in found if value not in scan.implied]
+            scan.implied |= _voc_classes(pair, ids, values, image, finder)
+        if options.ids == 'classes':
+            scan.regions = [(v, fields) for v in found for _, fields in encode_ids(pieces(ids, v))]
+            check_object_count(len(scan.regions))
+        elif not options.ids and not _holds_instances(pair):
+            scan.scattered = {v for v, fields in found.items() if _is_scattered(ids, v, fields)}
+    return scan
+
+
+class Namer:
+    """Gives ids their classes: the user's first, then the format's own, then the default."""
+
+    def __init__(
+        self, scans: list[Scan], shared: Classes, options: Options, finder: Finder
+    ) -> None:
+        self._shared, self._options = shared, options
+        self._any_classes = bool(shared) or any(scan.classes for scan in scans)
+        self._values = {value for scan in scans for value in scan.values}
+        self.cityscapes: dict[int, str] = {}
+        by_name = any(fold(scan.pair.mask.stem).endswith('_instanceids') for scan in scans)
+        if by_name or (not self._any_classes and mask_classes.are_cityscapes_ids(self._values)):
+            home = scans[0].pair.mask_folder.parent
+            path = finder.find(home, 'label_colors.txt') or finder.find(home, 'label_color.txt')
+            self.cityscapes = mask_classes.read_cityscapes_labels(path)
+
+    def _default(self, value: int, scan: Scan) -> str:
+        if self._any_classes and not self._options.class_name:
+            if not scan.classes and not self._shared:
+                raise InputError('other masks have a JSON file of classes, but not this one')
+            raise InputError(
+                f'{id_text(value)} has no class: give it one, or "{BACKGROUND}", in classes.json '
+                "or in a JSON file with the mask's name"
+            )
+        if value == mask_classes.may_be_void(scan.values):
+            raise InputError(
+                f'{value} may be an object or may mark borders: say which in classes.json, as in '
+                f'{{"1-{value - 1}": "object", "{value}": "{IGNORE_CLASS}"}}'
+            )
+        several = self._options.ids == 'classes' and len(self._values) > 1
+        return self._options.class_name or (f'class_{id_text(value)}' if several else DEFAULT_CLASS)
+
+    def name(self, value: int, scan: Scan) -> str:
+        if name := next((n for ids, n in scan.classes + self._shared if value in ids), None):
+            return name
+        if self.cityscapes:
+            name = mask_classes.cityscapes_class(value, self.cityscapes)
+            return name if name in (BACKGROUND, IGNORE_CLASS) else self._options.class_name or name
+        return scan.implied.get(value) or self._default(value, scan)
+
+
+def _sample(scan: Scan, namer: Namer, source: Source) -> Sample:
+    with naming(scan.pair.mask):
+        names = {value: namer.name(value, scan) for value in sorted(scan.values)}
+    objects = []
+    for value, fields in scan.regions:
+        if names[value] != BACKGROUND:
+            crowd = value < PER_LABEL and value in namer.cityscapes
+            objects.append((names[value], dict(fields, iscrowd=1) if crowd else fields))
+    if BACKGROUND in names.values():
+        source.remark(f'mask with ids that are {BACKGROUND}, which are left out', [scan.pair.mask])
+    return Sample(scan.pair.image, scan.size, objects, origin=scan.pair.mask)
+
+
+def _recur_like_classes(masks: list[set[int]]) -> bool:
+    """Whether a few ids come in any mix. Objects are counted, so id 3 comes only with 1 and 2."""
+    counts = Counter(value for values in masks for value in values)
+    order = [value for value, _ in counts.most_common()]
+    mixed = [values != set(order[: len(values)]) for values in masks if values]
+    return 3 * len(counts) <= counts.total() and 3 * sum(mixed) > len(mixed)
+
+
+def _check_ids_are_objects(scans: list[Scan], namer: Namer) -> None:
+    """Stop on what looks like binary or semantic masks, in which one id covers many objects."""
+    scattered, masks, repeats = [], [], False
+    for scan in scans:
+        names = {value: namer.name(value, scan) for value in sorted(scan.values)}
+        names = {v: name for v, name in names.items() if name not in (BACKGROUND, IGNORE_CLASS)}
+        scattered += [(scan.pair.mask, value) for value in names if value in scan.scattered]
+        masks.append(set(names))
+        repeats |= any(count > 1 for count in Counter(names.values()).values())
+    total = sum(map(len, masks))
+    many = len(scattered) > max(1, MOST_SCATTERED * total)
+    if scattered and (many or not repeats or _recur_like_classes(masks)):
+        path, value = scattered[0]
         raise InputError(
-            f'{_id_text(value)} has no class: give it one, or "{BACKGROUND}", in classes.json or '
-            "in a JSON file with the mask's name"
+            f'{path}: {id_text(value)} is in separate pieces, as are {len(scattered)} of all '
+            f'{total} ids. Pass --ids classes if each piece is an object, as in binary and '
+            'semantic masks, or --ids objects if each id is one object'
         )
-    return name or DEFAULT_CLASS
 
 
-def _by_name(folder: Path, suffixes: tuple[str, ...], source: Source) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for path in walk_files(folder, suffixes):
-        key = fold(path.relative_to(folder).with_suffix(''))
-        if files.setdefault(key, path) != path:
-            source.errors.append(f'{path}: {files[key].name} has the same name')
-    return files
-
-
-def read_masks(folder: Path) -> Source:
-    """`images/` and `masks/` with the same names in them, and optionally `classes.json`."""
-    source, finder = Source(), Finder()
-    image_folder, mask_folder = finder.find(folder, 'images'), finder.find(folder, 'masks')
-    if not image_folder or not mask_folder:
-        raise InputError(f'{folder}: expected the folders images and masks in it')
-    images = _by_name(image_folder, IMAGE_SUFFIXES, source)
-    masks = _by_name(mask_folder, IMAGE_SUFFIXES, source)
-    sidecars = _by_name(mask_folder, ('.json',), source)
-    shared = _read_classes(finder.find(folder, 'classes.json'))
-    source.remark('image without a mask, left out', (images[k] for k in images if k not in masks))
-    source.remark('mask without an image, left out', (masks[k] for k in masks if k not in images))
-
-    def read(key: str) -> Sample:
-        path, size, own = masks[key], image_size(images[key]), image_size(masks[key])
-        classes = _read_classes(sidecars.get(key)) + shared
-        with naming(path):
-            if own != size:
-                raise InputError(f'it is {own[0]}x{own[1]}, but its image is {size[0]}x{size[1]}')
-            found = dict(encode_ids(read_ids(path)))
-            if found and sidecars and not classes:
-                raise InputError(f'other masks have a JSON file of classes, but not {path.name}')
-            objects = [(_class_of(value, classes), fields) for value, fields in found.items()]
-        if 255 in found and not classes:
-            source.remark('mask with the id 255, all of which was read as one object', [path])
-        background = [path for name, _ in objects if name == BACKGROUND]
-        source.remark(f'id marked as {BACKGROUND}, left out', background)
-        return Sample(images[key], size, [o for o in objects if o[0] != BACKGROUND], origin=path)
-
-    source.read_all([key for key in masks if key in images], read)
+def read_masks(folder: Path, options: Options) -> Source:
+    """A folder of images and one of masks with the same names, and optionally `classes.json`."""
+    source, finder, root = Source(), Finder(), Path(os.path.abspath(folder))
+    pairs = find_pairs(root, options, source)
+    splits = find_splits(pairs, root, options.split, source)
+    classes = finder.find(root, 'classes.json')
+    shared, scans = read_classes(classes), list[Scan]()
+    source.read_all(
+        [pair for pair in pairs if pair.image in splits],
+        lambda pair: scans.append(_scan(pair, options, bool(shared), finder)),
+    )
+    namer = Namer(scans, shared, options, finder)
+    source.read_all(scans, lambda scan: _sample(scan, namer, source))
+    if not source.errors and not namer.cityscapes:
+        _check_ids_are_objects(scans, namer)
+    source.inputs = [scan.pair.mask.with_suffix('.json') for scan in scans if scan.classes]
+    source.inputs += [classes] if classes else []
+    mark_splits(source, splits)
     return source

@@ -1,9 +1,10 @@
 """What every format is read into."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from rich.console import Console
@@ -18,6 +19,29 @@ Json = dict[str, Any]
 BACKGROUND = '_background_'
 MAX_OBJECTS = 10_000
 MAX_TEXT_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Options:
+    """What settles how a dataset is read. Each is the command's option of the same name.
+
+    Attributes:
+        boxes: take boxes as rectangular outlines.
+        polygons: take YOLO rows as outlines, though they look like another task's.
+        split: 'train', 'val' or 'test' for folders and subsets of other names.
+        images: the folder of images that go with masks.
+        masks: the folder of masks.
+        class_name: the class of the objects in masks.
+        ids: whether the ids in masks are 'objects' or 'classes'.
+    """
+
+    boxes: bool = False
+    polygons: bool = False
+    split: Mapping[str, str] = field(default_factory=dict)
+    images: Path | None = None
+    masks: Path | None = None
+    class_name: str | None = None
+    ids: str | None = None
 
 
 @dataclass
@@ -48,12 +72,16 @@ class Source:
         classes: the names in the format's own order, if it has a list of them.
         errors: one message for each file that cannot be used.
         remarks: for each kind of thing that was left out or needs a look, every place where.
+        inputs: files besides the samples' origins that the output must never replace.
+        scratch: holds the images that exist only inside label files.
     """
 
     samples: list[Sample] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    inputs: list[Path] = field(default_factory=list)
+    scratch: TemporaryDirectory[str] | None = None
 
     def remark(self, kind: str, places: Iterable[object]) -> None:
         for place in places:
