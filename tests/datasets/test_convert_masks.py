@@ -99,6 +99,19 @@ def test_voc(tmp_path):
     assert converted('masks', root) == expected
 
 
+def test_a_list_of_validation_images_is_kept_or_an_error(tmp_path):
+    root = tmp_path / 'set'
+    for name in 'ab':
+        save(root / 'images' / f'{name}.png')
+        save(root / 'masks' / f'{name}.png', blocks(1, 2))
+    save(root / 'ImageSets' / 'val.txt', 'b')
+    expected = {'images/a.png': ('train', TWO), 'images/b.png': ('val', TWO)}
+    assert converted('masks', root) == expected
+    save(root / 'ImageSets' / 'val.txt', 'c')
+    with pytest.raises(InputError, match=r'val\.txt: nothing that it lists'):
+        converted('masks', root)
+
+
 def test_cvat_segmentation_masks(tmp_path):
     save((root := tmp_path / 'set') / 'JPEGImages' / 'a.jpg')
     save(root / 'SegmentationObject' / 'a.png', VOC_PALETTE[blocks(1, 2)])

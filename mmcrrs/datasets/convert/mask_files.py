@@ -11,7 +11,7 @@ from ...errors import InputError, naming
 from ...pairing import Finder, by_stem, fold, list_files, pair_stems, path_parts, walk_files
 from ...pixels import IMAGE_SUFFIXES
 from .source import Options, Source, read_text
-from .subsets import folder_splits, listed_splits
+from .subsets import folder_splits, listed_splits, subset_split
 
 # Folded names of folders. Of each kind, the first that a dataset has is read.
 IMAGE_FOLDERS = ('images', 'pngimages', 'jpegimages', 'leftimg8bit', 'image', 'imgs', 'img')
@@ -149,12 +149,16 @@ def find_splits(
         for path in _lists(own[0], finder):
             if images := _listed_images(path, by_name):
                 subsets[path.stem] |= images
-    if len(subsets) < 2:
+            elif subset_split(path.stem, given) == 'val' and path.stat().st_size:
+                raise InputError(f'{path}: nothing that it lists has an image and a mask')
+    if len(subsets) < 2 and not any(subset_split(n, given) in ('val', 'test') for n in subsets):
         tops = {p.image: root if p.image.is_relative_to(root) else p.image_folder for p in pairs}
         with naming(root):
             return folder_splits({i: i.relative_to(top) for i, top in tops.items()}, given)
     with naming(root):
         splits = listed_splits(subsets, given, source)
     unlisted = [pair.image for pair in pairs if pair.image not in splits]
+    if 'train' not in splits.values():
+        return dict.fromkeys(unlisted, 'train') | splits
     source.remark('image that ImageSets does not list, left out', unlisted)
     return splits
