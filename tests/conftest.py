@@ -1,7 +1,9 @@
 import os
+import tempfile
 
 # Before torch loads: two test processes with two threads each only slow one another.
 os.environ.setdefault('OMP_NUM_THREADS', '1')
+os.environ['XDG_CACHE_HOME'] = (_cache := tempfile.TemporaryDirectory()).name
 
 import hypothesis
 import numpy as np

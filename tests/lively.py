@@ -14,7 +14,7 @@ from mmengine.registry import init_default_scope
 from mmcrrs.apis.images import list_images
 from mmcrrs.apis.settings import Settings
 from mmcrrs.datasets import WoodScapeDataset
-from mmcrrs.engine.runner import inference_settings
+from mmcrrs.engine.checkpoint_format import inference_settings
 from mmcrrs.pixels import read_image
 
 CLASSES = list(WoodScapeDataset.METAINFO['classes'])

@@ -50,6 +50,12 @@ def tool(name):
     return module
 
 
+def photo(seed, size=(64, 48)):
+    """Smooth blotches of colour, of this width and height. Each seed gives another picture."""
+    rng = np.random.default_rng(list(str(seed).encode()))
+    return cv2.resize(rng.integers(0, 256, (6, 8, 3), np.uint8), size)
+
+
 def random_stars(rng, count, num_rays=24, spread=20.0):
     """Spiky stars that mostly overlap one another."""
     centres = 100 + rng.uniform(-spread, spread, (count, 2))

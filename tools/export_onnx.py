@@ -5,8 +5,16 @@ import argparse
 
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('checkpoint', metavar='CHECKPOINT')
+    parser.add_argument(
+        'checkpoint', metavar='CHECKPOINT', help='or a work directory, for its best one'
+    )
     parser.add_argument('out', metavar='OUT.onnx')
+    parser.add_argument(
+        '--top-k',
+        type=int,
+        metavar='N',
+        help="the most candidates that are refined; 0 for no cap (default: the model's)",
+    )
     parser.add_argument('--overwrite', action='store_true', help='replace an earlier export')
     parser.add_argument(
         '--import',
@@ -31,7 +39,7 @@ def main(argv: list[str] | None = None) -> None:
     from mmcrrs.apis import export_onnx, import_modules
 
     import_modules(args.imports)
-    error = export_onnx(args.checkpoint, args.out, args.overwrite, args.allow_type)
+    error = export_onnx(args.checkpoint, args.out, args.overwrite, args.allow_type, args.top_k)
     print(f"Wrote {args.out}. Its vertices are within {error:.1g} px of torch's.")
 
 

@@ -6,7 +6,9 @@ import sys
 
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('model', metavar='MODEL', help='a checkpoint, or an exported .onnx file')
+    parser.add_argument(
+        'model', metavar='MODEL', help='a checkpoint, a work directory or an .onnx file'
+    )
     parser.add_argument('input', metavar='INPUT', help='an image, a folder of images or a video')
     parser.add_argument(
         '--out-dir', required=True, help='for predictions.json, and pictures/ or predictions.mp4'
@@ -15,6 +17,19 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         '--score-thr',
         type=float,
         help='the least score (default: 0.3 in pictures, and in the JSON file the same as test.py)',
+    )
+    for flag, text in (
+        ('--max-per-img', 'the most detections in an image'),
+        ('--nms-pre', 'the most candidates that go into NMS'),
+        ('--top-k', 'the most candidates that are refined'),
+    ):
+        parser.add_argument(
+            flag, type=int, metavar='N', help=f"{text}; 0 for no cap (default: the model's)"
+        )
+    parser.add_argument(
+        '--bit-depth',
+        type=int,
+        help='the bits that 16-bit images use (default: as in training, or else measured)',
     )
     parser.add_argument('--rays', action='store_true', help="draw each polygon's centre and rays")
     parser.add_argument('--no-pictures', action='store_true', help='write only the JSON file')
@@ -45,7 +60,15 @@ def main(argv: list[str] | None = None) -> int:
     from mmcrrs.apis.inferencer import DRAWN_SCORE
 
     import_modules(args.imports)
-    inferencer = PolygonInferencer(args.model, args.device, args.allow_type)
+    inferencer = PolygonInferencer(
+        args.model,
+        args.device,
+        args.allow_type,
+        max_per_img=args.max_per_img,
+        nms_pre=args.nms_pre,
+        top_k=args.top_k,
+        bit_depth=args.bit_depth,
+    )
     report = run_prediction(
         inferencer,
         args.input,

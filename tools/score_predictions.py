@@ -21,6 +21,11 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         '--only-listed', action='store_true', help='score only the images that PREDICTIONS lists'
     )
+    parser.add_argument(
+        '--by-name',
+        action='store_true',
+        help='pair images by file name alone, whatever their folders',
+    )
     return parser.parse_args(argv)
 
 
@@ -35,6 +40,7 @@ def main(argv: list[str] | None = None) -> None:
         data_root=args.data_root,
         ids_from=args.ids,
         only_listed=args.only_listed,
+        by_name=args.by_name,
     )
 
 

@@ -8,8 +8,10 @@ from mmdet.registry import DATASETS, MODELS
 from mmengine import Config, DefaultScope
 from mmengine.model import bias_init_with_prob
 
+from ..compat import load_checkpoint
 from ..compat.checkpoint_saving import to_plain
-from ..engine.runner import inference_settings
+from ..engine.checkpoint_format import inference_settings
+from ..engine.history import History
 from ..engine.switches import nested_dicts
 from ..engine.warm_start import warm_start
 from ..errors import InputError
@@ -36,7 +38,8 @@ def convert_box_checkpoint(
     for conv in getattr(model.bbox_head, 'multi_level_conv_cls', ()):
         conv.bias.data.fill_(bias_init_with_prob(0.01))
     result = warm_start(model, source, metainfo['classes'])
-    meta = dict(dataset_meta=to_plain(metainfo), mmcrrs=inference_settings(cfg))
+    history = History.from_meta(load_checkpoint(source).get('meta', {}))
+    meta = dict(dataset_meta=to_plain(metainfo), mmcrrs=inference_settings(cfg, history))
     with atomic_path(out) as partial:
         torch.save(dict(meta=meta, state_dict=model.state_dict()), partial)
     return result

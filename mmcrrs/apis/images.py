@@ -1,12 +1,8 @@
-"""Images in and out. Arrays are uint8 BGR (H, W, 3), as in OpenCV and MMDetection."""
+"""The images that a folder stands for."""
 
 from pathlib import Path
 
-import cv2
-import numpy as np
-
 from ..errors import InputError
-from ..files import atomic_path
 from ..pairing import list_files
 from ..pixels import IMAGE_SUFFIXES
 
@@ -17,12 +13,3 @@ def list_images(folder: Path) -> list[Path]:
     if not paths:
         raise InputError(f'{folder}: no {", ".join(IMAGE_SUFFIXES)} files directly in this folder')
     return paths
-
-
-def write_image(path: Path, image: np.ndarray) -> None:
-    """Write in the format of the name's suffix. `cv2.imwrite` would hide a full disk."""
-    done, content = cv2.imencode(path.suffix.lower(), image)
-    if not done:
-        raise InputError(f'{path}: the picture cannot be encoded in this format')
-    with atomic_path(path) as partial:
-        partial.write_bytes(content.tobytes())

@@ -1,5 +1,7 @@
 """Polygons from a trained model, in Python."""
 
+import dataclasses
+import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
@@ -11,12 +13,13 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine.device import get_device
 from mmengine.infer import BaseInferencer
+from mmengine.logging import print_log
 from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ..errors import InputError, require_count
-from ..models.postprocess import select_detections
-from ..pixels import as_image, read_image
+from ..models.postprocess import MAX_CANDIDATES, select_detections
+from ..pixels import as_image, measure_bit_depth, read_image
 from ..visualization.visualizer import draw_predictions
 from .images import list_images
 from .network import load_network
@@ -44,8 +47,9 @@ def _usable_device(name: str | torch.device) -> torch.device:
         raise InputError(f'the device {name} cannot be used: {error}') from error
 
 
-def _pixels(source: Source) -> np.ndarray:
-    return as_image(source) if isinstance(source, np.ndarray) else read_image(os.fspath(source))
+def _pixels(source: Source, bit_depth: int | None) -> np.ndarray:
+    read = as_image if isinstance(source, np.ndarray) else read_image
+    return read(source, bit_depth)  # type: ignore[arg-type]
 
 
 class PolygonInferencer(BaseInferencer):
@@ -61,11 +65,14 @@ class PolygonInferencer(BaseInferencer):
     - `return_vis`: fill `visualization` with a BGR picture of each image; `rays` adds those.
 
     Args:
-        checkpoint: a checkpoint from training, or a file from `export_onnx`.
+        checkpoint: a checkpoint, a work directory for its best one, or a file from `export_onnx`.
         device: the default is a GPU if there is one. An ONNX file runs on the CPU.
         allow_types: registered classes of your own that the checkpoint may ask for. The file
             chooses their arguments.
         show_progress: show a progress bar.
+        max_per_img: replaces the checkpoint's cap, as `nms_pre` and `top_k` do. 0 is no cap.
+        bit_depth: of 16-bit images. The default is that of the model's training images or, if it
+            had no such images, what those of each call use.
 
     Attributes:
         settings: the class names, the input size and the thresholds.
@@ -80,26 +87,40 @@ class PolygonInferencer(BaseInferencer):
         device: str | torch.device | None = None,
         allow_types: Collection[str] = (),
         show_progress: bool = False,
+        *,
+        max_per_img: int | None = None,
+        nms_pre: int | None = None,
+        top_k: int | None = None,
+        bit_depth: int | None = None,
     ) -> None:
         # The base class's constructor would execute the config text stored in the checkpoint.
         self.model: Callable[[Tensor], tuple[Tensor, ...]]
         if str(checkpoint).lower().endswith('.onnx'):
             if str(device or 'cpu') != 'cpu':
                 raise InputError(f'{checkpoint}: an ONNX file runs on the CPU, not on {device}')
+            if top_k is not None:
+                raise InputError(
+                    f'{checkpoint}: top_k is part of its graph: export it again with --top-k'
+                )
             self.device = torch.device('cpu')
             self.model, self.settings = load_onnx(checkpoint)
         else:
             self.device = _usable_device(device or get_device())
-            network, self.settings = load_network(checkpoint, allow_types)
+            network, self.settings = load_network(checkpoint, allow_types, top_k)
             if self.device.type == 'cpu':
                 network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
             self.model = network.to(self.device)
+        caps = dict(max_per_img=max_per_img, nms_pre=nms_pre)
+        changes: dict[str, Any] = {k: v or MAX_CANDIDATES for k, v in caps.items() if v is not None}
+        self._bit_depth = self.settings.bit_depth if bit_depth is None else bit_depth
+        self.settings = dataclasses.replace(self.settings, **changes, bit_depth=self._bit_depth)
+        self._named_caps: set[str] = set()
         self.pipeline = self._init_pipeline()
         self.show_progress = show_progress
 
     def _init_pipeline(self, cfg: object = None) -> Callable[[Source], Framed]:
         def pipeline(source: Source) -> Framed:
-            image = _pixels(source)
+            image = _pixels(source, self._bit_depth)
             framed, scale = self.settings.frame(image)
             path = None if isinstance(source, np.ndarray) else os.fspath(source)
             meta = dict(img_path=path, ori_shape=image.shape[:2], scale_factor=scale)
@@ -116,7 +137,24 @@ class PolygonInferencer(BaseInferencer):
                 sources += list_images(Path(item)) if os.path.isdir(item) else [item]
             else:
                 raise InputError(f'expected a path or a NumPy array, got a {type(item).__name__}')
+        self._bit_depth = self.bit_depth_for(sources)
         return sources
+
+    def bit_depth_for(self, sources: Sequence[Source]) -> int | None:
+        """The one depth at which the 16-bit images among these are read."""
+        return self.settings.bit_depth or measure_bit_depth(sources)
+
+    def _name_caps(self, scores: Tensor, found: Tensor) -> None:
+        for name in sorted(set(self.settings.caps_reached(scores, found)) - self._named_caps):
+            self._named_caps.add(name)
+            cost = 'get rougher shapes' if name == 'top_k' else 'are lost'
+            print_log(
+                f'An image has more objects than {name}={getattr(self.settings, name)} allows, so '
+                f'some {cost}. To lift the cap, pass --{name.replace("_", "-")} 0, or {name}=0 in '
+                'Python.',
+                'current',
+                logging.WARNING,
+            )
 
     def preprocess(self, inputs: Iterable[Source], batch_size: int = 1) -> Iterator[list[Framed]]:
         """Batches of resized and padded images, each with its sample."""
@@ -134,6 +172,7 @@ class PolygonInferencer(BaseInferencer):
                 raise FloatingPointError("the network's output holds NaN or infinity")
             for sample, stars, scores, labels in zip(samples, *outputs, strict=True):
                 found = select_detections(stars, scores, labels, cfg, sample.scale_factor)
+                self._name_caps(scores, found.scores)
                 sample.pred_instances = found.cpu()
                 sample.set_metainfo({'drawn_score': DRAWN_SCORE if score_thr is None else 0})
         return [sample for _, sample in inputs]
@@ -154,7 +193,9 @@ class PolygonInferencer(BaseInferencer):
     ) -> list[np.ndarray]:
         """A picture of each input, if asked for."""
         pairs = zip(inputs, preds, strict=True) if return_vis else ()
-        return [self.draw(_pixels(source), sample, rays) for source, sample in pairs]
+        return [
+            self.draw(_pixels(source, self._bit_depth), sample, rays) for source, sample in pairs
+        ]
 
     def _as_dict(self, pred: InstanceData, path: str | None) -> dict[str, Any]:
         names = [self.settings.classes[label] for label in pred.labels.tolist()]

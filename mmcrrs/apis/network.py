@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..compat import load_checkpoint
-from ..engine.runner import CHECKPOINT_FORMAT
+from ..engine.checkpoint_format import current_settings
+from ..engine.work_dir import find_checkpoint
 from ..errors import InputError, naming
 from .safe_model import build_detector
 from .settings import Settings
@@ -45,29 +46,23 @@ class StarNetwork(nn.Module):
         return head.decode(*head(features), features)
 
 
-def check_format(version: Any) -> None:
-    """Refuse a file whose settings this release may misread."""
-    if not isinstance(version, int):
-        raise InputError(
-            'mmcrrs did not write it, so it does not say how to build and feed its model. Use its '
-            'config with test.py, or convert_box_checkpoint.py for a box YOLOX.'
-        )
-    if version > CHECKPOINT_FORMAT:
-        raise InputError(
-            f'it has format {version}, and this release reads up to format {CHECKPOINT_FORMAT}: '
-            'upgrade mmcrrs'
-        )
-
-
 def load_network(
-    path: str | Path, allow_types: Collection[str] = ()
+    path: str | Path, allow_types: Collection[str] = (), top_k: int | None = None
 ) -> tuple[StarNetwork, Settings]:
-    """A checkpoint's network, on the CPU, and its settings. The file cannot run code."""
+    """A checkpoint's network, on the CPU, and its settings. The file cannot run code.
+
+    `top_k` replaces its refiner's own, and 0 stands for no cap.
+    """
+    path = find_checkpoint(path, best=True)
     checkpoint = load_checkpoint(path)
     with naming(path):
-        check_format(checkpoint.get('meta', {}).get('mmcrrs', {}).get('format'))
+        meta = checkpoint.get('meta', {})
+        meta['mmcrrs'] = current_settings(meta)
+        head = meta['mmcrrs']['model'].get('bbox_head', {})
+        if top_k is not None and head.get('refiner'):
+            head['refiner']['top_k'] = top_k or None
         try:
-            settings = Settings.from_meta(checkpoint['meta'])
+            settings = Settings.from_meta(meta)
             network = StarNetwork(build_detector(checkpoint, allow_types))
             network(torch.zeros((1, 64, 64, 3), dtype=torch.uint8))
         except (RuntimeError, AssertionError, ZeroDivisionError) as error:

@@ -4,19 +4,17 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from mmengine import Config
 
 from ..compat.config_text import escape_templates
-from ..datasets.coco import IGNORE_CLASS, Json, find_image_folder, image_splits
+from ..datasets.coco_file import IGNORE_CLASS, CocoFile, Json
 from ..engine.switches import LOADERS, get_img_scale, nested_dicts
 from ..errors import InputError, naming
-from ..files import read_json, write_text
-from ..models.refiner import MAX_TOP_K, TOP_K
+from ..files import write_text
 from ..tables import format_table
 from .running import CONFIG_DIR, find_config, load_config
 
@@ -24,7 +22,6 @@ DEFAULT_BASE = 'resnet18_crrs_plus_cpu.py'
 DEFAULT_VAL_RATIO = 0.2
 # A base's epochs were chosen for its own data. On 30 images they would be over in 50 steps.
 MIN_ITERATIONS = 500
-PRIORS_AN_OBJECT = 10
 LINE_LENGTH = 100
 
 
@@ -57,67 +54,69 @@ def _assign(name: str, value: Any) -> str:
 
 @dataclass
 class _Part:
-    """The training or the validation data: its file, image folder, categories and share."""
+    """The training or the validation data: its file, its image folder and its share of them."""
 
-    path: Path
+    file: CocoFile
     folder: Path
-    content: Json
-    names: dict[Any, str]
+    paths: list[Path]
     image_ids: set[Any]
+    mask_crowds: bool = True
+
+    @property
+    def path(self) -> Path:
+        return self.file.path.parent.resolve() / self.file.path.name
 
     def count_objects(self) -> Counter[str]:
+        pairs = zip(self.file.annotations, self.file.ignored(self.mask_crowds), strict=True)
         with naming(self.path):
             return Counter(
-                self.names.get(a['category_id'], '')
-                for a in self.content['annotations']
-                if a['image_id'] in self.image_ids and not a.get('iscrowd')
+                self.file.names.get(a['category_id'], '')
+                for a, ignored in pairs
+                if a['image_id'] in self.image_ids and not ignored
             )
 
-    def crowd(self) -> int:
-        """How many objects a crowded image has: only one image in twenty has more."""
-        counts = Counter(a['image_id'] for a in self.content['annotations'])
-        return int(np.quantile([counts[key] for key in self.image_ids], 0.95, method='higher'))
-
-    def only(self, split: str, splits: Sequence[str]) -> '_Part':
-        pairs = zip(self.content['images'], splits, strict=True)
-        ids = {image['id'] for image, own in pairs if own == split}
-        return _Part(self.path, self.folder, self.content, self.names, ids)
+    def only(self, side: str, sides: Sequence[str]) -> '_Part':
+        pairs = zip(self.file.images, sides, strict=True)
+        return replace(self, image_ids={image['id'] for image, own in pairs if own == side})
 
 
-def _read_part(path: str | Path, folder: str | Path | None, fallback: Path | None = None) -> _Part:
-    """A whole COCO file, with the first likely folder that holds any of its first images."""
-    content, home = read_json(path), Path(path).parent.resolve()
-    with naming(path):
-        if not isinstance(content, dict) or 'annotations' not in content:
-            raise InputError("not in COCO's format: convert it with convert_dataset first")
-        if not content['images']:
-            raise InputError('it has no images')
-        folders = [Path(folder).resolve()] if folder else [home, home / 'images', fallback or home]
-        found = find_image_folder(content['images'], folders)
-        if found is None:
-            raise InputError(
-                f'its image {content["images"][0]["file_name"]} is not in {folders[0]}: give the '
-                'folder with --images, or with --val-images for the validation file'
-            )
-        names = {category['id']: str(category['name']) for category in content['categories']}
-        ids = {image['id'] for image in content['images']}
-    return _Part(home / Path(path).name, found, content, names, ids)
+def _read_part(path: str | Path, folder: str | Path | None, *fallbacks: Path) -> _Part:
+    """A whole COCO file, with the likely folder that holds its images."""
+    file = CocoFile(path)
+    if not file.images:
+        raise InputError(f'{path}: it has no images')
+    folders = [Path(folder).resolve()] if folder else [*file.likely_folders(), *fallbacks]
+    found = file.find_folder(folders) or (folders[0] if folder else None)
+    paths = file.locate(found) if found else []
+    if found is None or not any(map(os.path.isfile, paths)):
+        advice = '' if folder else ': give the folder with --images, or --val-images for --val'
+        raise InputError(f'{path}: its image {file.file_names[0]} is not in {folders[0]}{advice}')
+    return _Part(file, found, paths, {image['id'] for image in file.images})
 
 
-def _split(whole: _Part, val_ratio: float | None, seed: int) -> tuple[_Part, _Part, Json]:
-    """Both shares of one file, and the dataset's arguments that give them."""
-    images = whole.content['images']
-    marks = {image.get('split') for image in images}
-    if val_ratio is None and not {'train', 'val'} <= marks <= {'train', 'val', 'test'}:
+def _split(whole: _Part, val_ratio: float | None, seed: int) -> tuple[_Part, _Part, Json, str]:
+    """Both shares of one file, the dataset's arguments that give them, and how they were chosen."""
+    if val_ratio is None and not whole.file.has_own_split():
         val_ratio = DEFAULT_VAL_RATIO
-    with naming(whole.path):
-        splits = image_splits(images, val_ratio, seed)
+    sides, summary = whole.file.split(whole.paths, val_ratio, seed)
+    if 'train' not in sides:
+        raise InputError(f"{whole.path}: no image is in 'train'. To split it, pass --val-ratio.")
     arguments = {} if val_ratio is None else dict(val_ratio=val_ratio, seed=seed)
-    return whole.only('train', splits), whole.only('val', splits), arguments
+    return whole.only('train', sides), whole.only('val', sides), arguments, summary
+
+
+def _pair(train: _Part, val: _Part) -> tuple[_Part, _Part, None, str]:
+    """As `_split`, for two files."""
+    if held := {'val', 'test'} & set(train.file.marks()):
+        raise InputError(
+            f'{train.path}: some of its images are marked {" or ".join(sorted(held))}, and with '
+            '--val all would be trained on. Leave out --val, or those images.'
+        )
+    return train, val, None, f'Validation is on {val.path}.'
 
 
 def _choose_classes(whole: _Part, wanted: Sequence[str] | None) -> list[str]:
-    found = [name for name in dict.fromkeys(whole.names.values()) if name != IGNORE_CLASS]
+    found = [name for name in dict.fromkeys(whole.file.names.values()) if name != IGNORE_CLASS]
     if unknown := [name for name in wanted or () if name not in found]:
         raise InputError(f'{whole.path}: the classes {unknown} are not among its own, {found}')
     counts = whole.count_objects()
@@ -174,9 +173,11 @@ def _lines(
     root = Path(os.path.commonpath([train.path.parent, train.folder, val.path.parent, val.folder]))
     shared = dict(_delete_=True, type='CocoPolygonDataset', data_root=Code('data_root'))
     shared['metainfo'] = dict(classes=Code('_classes'))
+    if not train.mask_crowds:
+        shared['mask_crowds'] = False
     if split is None:
         training, validation = _place(train, root), _place(val, root)
-        if absent := [name for name in classes if name not in val.names.values()]:
+        if absent := [name for name in classes if name not in val.file.names.values()]:
             validation['absent_classes'] = absent
     else:
         shared |= _place(train, root) | split
@@ -189,9 +190,6 @@ def _lines(
         yield _assign('img_scale', scale) + '  # Width and height. Small objects need more.'
     yield _assign('_classes', classes) + '\n'
     model = _class_counts(cfg.model)
-    if refiner := cfg.model.get('bbox_head', {}).get('refiner'):
-        needed = min(PRIORS_AN_OBJECT * train.crowd(), MAX_TOP_K)
-        model['bbox_head']['refiner'] = dict(top_k=max(refiner.get('top_k', TOP_K), needed))
     yield _assign('model', model)
     yield _assign('_data', shared)
     for loader in LOADERS:
@@ -203,12 +201,16 @@ def _lines(
     yield 'del _classes, _data'
 
 
-def _describe(classes: list[str], train: _Part, val: _Part) -> str:
+def _describe(classes: list[str], train: _Part, val: _Part, summary: str) -> str:
     trained, held = train.count_objects(), val.count_objects()
     rows = [(name, trained[name], held[name]) for name in classes]
     rows.append(('(images)', len(train.image_ids), len(val.image_ids)))
-    lines = [format_table(('', 'train', 'val'), rows)]
-    others = [name for name in train.names.values() if name not in (*classes, IGNORE_CLASS)]
+    lines = [format_table(('', 'train', 'val'), rows), summary]
+    if not train.mask_crowds:
+        lines.append(
+            "Masks with iscrowd: 1 are objects, as in CVAT. The config's mask_crowds says so."
+        )
+    others = [name for name in train.file.names.values() if name not in (*classes, IGNORE_CLASS)]
     for text, names in (
         ('Categories that are not classes, and so background', others),
         ('No objects to learn from', [name for name in classes if not trained[name]]),
@@ -258,13 +260,14 @@ def make_config(
     if val_images and not val:
         raise InputError('--val-images needs --val')
     whole = _read_part(annotations, images)
+    parts = [whole, _read_part(val, val_images, whole.folder)] if val else [whole]
+    # One tool wrote both files, and a small one alone may not show which.
+    mask_crowds = not any(part.file.marks_masks_as_crowds() for part in parts)
+    for part in parts:
+        part.mask_crowds = mask_crowds
     classes = _choose_classes(whole, classes)
-    parts = (
-        (whole, _read_part(val, val_images, whole.folder), None)
-        if val
-        else _split(whole, val_ratio, seed)
-    )
-    cfg, description = load_config(base), _describe(classes, *parts[:2])
+    train, held, split, summary = _pair(*parts) if val else _split(whole, val_ratio, seed)
+    cfg, description = load_config(base), _describe(classes, train, held, summary)
     with naming(base):
         if any('ann_file' in m for m in nested_dicts([cfg.get('val_evaluator')])):
             raise InputError('its metric reads a file of its own: use PolygonMetric in the base')
@@ -273,6 +276,6 @@ def make_config(
                 "it trains on MMDetection's masks, which a CocoPolygonDataset does not give. "
                 'Inherit from it by hand, and point its CocoDataset at your files.'
             )
-        text = '\n'.join(_lines(base, cfg, classes, *parts))
+        text = '\n'.join(_lines(base, cfg, classes, train, held, split))
     write_text(out, text + '\n')
     return description

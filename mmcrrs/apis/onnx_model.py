@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..engine.runner import CHECKPOINT_FORMAT
+from ..engine.checkpoint_format import CHECKPOINT_FORMAT, check_format
 from ..errors import InputError, naming
 from ..files import atomic_path
 from ..geometry import star_to_polygon
-from .network import StarNetwork, check_format, load_network
+from .network import StarNetwork, load_network
 from .outputs import check_outputs
 from .settings import Settings
 
@@ -134,13 +134,14 @@ def export_onnx(
     out: str | Path,
     overwrite: bool = False,
     allow_types: Collection[str] = (),
+    top_k: int | None = None,
 ) -> float:
     """Write one ONNX file, if it agrees with torch, and return its largest vertex error in px."""
     if Path(out).suffix.lower() != '.onnx':
         raise InputError(f'{out}: the name must end in .onnx')
     check_outputs([Path(out)], [Path(checkpoint)], overwrite)
     onnx = _require('onnx')
-    network, settings = load_network(checkpoint, allow_types)
+    network, settings = load_network(checkpoint, allow_types, top_k)
     graph = onnx.load_from_string(_trace(network))
     metadata = {'mmcrrs_format': str(CHECKPOINT_FORMAT), **settings.to_metadata()}
     onnx.helper.set_model_props(graph, metadata)

@@ -14,8 +14,9 @@ from mmengine import Config, DictAction
 from mmengine.dist import is_main_process
 from mmengine.runner import Runner
 
-from ..compat.checkpoint_saving import latest_checkpoint
+from ..datasets.wrappers import records
 from ..engine.switches import apply_switches, set_data_root, set_max_epochs
+from ..engine.work_dir import find_checkpoint, resume_point
 from ..errors import InputError, naming
 from ..files import write_text
 from ..visualization import PolygonVisualizer
@@ -106,7 +107,7 @@ def _save_metrics(metrics: Mapping[str, Any], path: Path) -> None:
 
 
 def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> dict[str, float]:
-    """Train, and return the last validation's metrics, which also go to `metrics.json`.
+    """Train, and return the last validation's metrics, which go to the run's `metrics.json`.
 
     Args:
         cfg: from `load_config`.
@@ -117,9 +118,14 @@ def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> 
         cfg.optim_wrapper.type = 'AutoAmpOptimWrapper'
     if resume is True or (not resume and cfg.get('resume') and not cfg.get('load_from')):
         # With nothing saved yet, the run starts afresh and keeps its `load_from`.
-        resume, cfg.resume = os.fspath(latest_checkpoint(cfg.work_dir) or ''), False
+        resume, cfg.resume = (
+            os.fspath(resume_point(cfg.work_dir, cfg.get('load_from')) or ''),
+            False,
+        )
     if resume:
-        cfg.resume, cfg.load_from = True, resume
+        cfg.resume, cfg.load_from = True, str(find_checkpoint(resume))
+    elif cfg.get('load_from'):
+        cfg.load_from = str(find_checkpoint(cfg.load_from, best=not cfg.get('resume')))
     with _naming_mistakes(cfg):
         runner = build_runner(cfg)
         runner.train()
@@ -131,7 +137,7 @@ def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> 
         for key, history in scalars.items()
         if key.startswith('val/') and key not in ('val/time', 'val/data_time')
     } or runner.val_loop.run()  # A run resumed from its final save has not been validated yet.
-    _save_metrics(metrics, Path(cfg.work_dir, 'metrics.json'))
+    _save_metrics(metrics, Path(runner.work_dir, 'metrics.json'))
     return metrics
 
 
@@ -146,11 +152,7 @@ def run_test(
         show_dir: write a picture of each image's predictions here.
         out: pickle the predictions to this `.pkl` file, as MMDetection's `test.py` does.
     """
-    if Path(checkpoint).is_dir():
-        if (latest := latest_checkpoint(checkpoint)) is None:
-            raise InputError(f'{checkpoint}: no checkpoint in this folder')
-        checkpoint = latest
-    cfg.resume, cfg.load_from = False, str(checkpoint)
+    cfg.resume, cfg.load_from = False, str(find_checkpoint(checkpoint))
     if show_dir is not None:
         hook = dict(type='DetVisualizationHook', draw=True, test_out_dir=os.path.abspath(show_dir))
         cfg.merge_from_dict({'default_hooks.visualization': hook})
@@ -164,8 +166,7 @@ def run_test(
     with _naming_mistakes(cfg):
         runner = build_runner(cfg)
         if show_dir is not None and isinstance(runner.visualizer, PolygonVisualizer):
-            dataset = runner.test_dataloader.dataset
-            images = (dataset.get_data_info(i)['img_path'] for i in range(len(dataset)))
+            images = [record['img_path'] for record in records(runner.test_dataloader.dataset)]
             runner.visualizer.reserve(os.path.abspath(show_dir), images)
         metrics = runner.test()
     _save_metrics(metrics, Path(cfg.work_dir, 'test_metrics.json'))

@@ -13,18 +13,23 @@ from typing import Any
 import cv2
 import mmcv
 import numpy as np
+from torch import Tensor
 
+from ..engine.checkpoint_format import stored_bit_depth
+from ..engine.history import History
 from ..errors import InputError
 from ..models.postprocess import MAX_CANDIDATES, TEST_CFG
 from ..visualization.drawing import palette_for
 
 MAX_SIDE = 4096
+# A cap that only touches weaker detections than this is not worth a word.
+LIKELY_SCORE = 0.05
 INTERPOLATIONS = ('nearest', 'bilinear', 'bicubic', 'area', 'lanczos')
 # Steps that leave the pixels alone, whatever their settings.
 _PASSIVE_STEPS = ('LoadAnnotations', 'LoadOutlines', 'PackDetInputs')
 # For the other steps, the settings that are followed, and those that must have this value.
 _FOLLOWED = {
-    'LoadImageFromFile': ('backend_args', 'file_client_args', 'ignore_empty'),
+    'LoadImageFromFile': ('backend_args', 'file_client_args', 'ignore_empty', 'bit_depth'),
     'Resize': ('scale', 'keep_ratio', 'interpolation', 'clip_object_border'),
     'Pad': ('size', 'size_divisor', 'pad_to_square', 'pad_val'),
 }
@@ -93,6 +98,10 @@ class Settings:
     iou_threshold: float
     class_agnostic: bool
     max_per_img: int
+    # An ONNX file of format 1 lacks these, and may have been trained on that release's split.
+    top_k: int | None = None
+    bit_depth: int | None = None
+    history: History = History(legacy_split=True)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         names = self.classes
@@ -108,6 +117,9 @@ class Settings:
             _check_numbers(name, [getattr(self, name)], 1, 0, 1, whole=False)
         for name in ('nms_pre', 'max_per_img'):
             _check_numbers(name, [getattr(self, name)], 1, 1, MAX_CANDIDATES)
+        for name, low, high in (('top_k', 1, MAX_CANDIDATES), ('bit_depth', 8, 16)):
+            if getattr(self, name) is not None:
+                _check_numbers(name, [getattr(self, name)], 1, low, high)
         if not isinstance(self.interpolation, str) or self.interpolation not in INTERPOLATIONS:
             raise InputError(f'interpolation must be one of {INTERPOLATIONS}')
 
@@ -117,6 +129,7 @@ class Settings:
         steps = _pixel_steps(meta['mmcrrs']['pipeline'])
         resize, pad = steps.get('Resize', {}), steps.get('Pad', {})
         test_cfg = {**TEST_CFG, **(meta['mmcrrs']['model'].get('test_cfg') or {})}
+        refiner = meta['mmcrrs']['model'].get('bbox_head', {}).get('refiner') or {}
         scale, colour = resize.get('scale'), pad.get('pad_val', 0)
         colour = colour.get('img', 0) if isinstance(colour, dict) else colour
         return cls(
@@ -134,16 +147,24 @@ class Settings:
             iou_threshold=test_cfg['nms']['iou_threshold'],
             class_agnostic=bool(test_cfg['nms'].get('class_agnostic')),
             max_per_img=test_cfg['max_per_img'] or MAX_CANDIDATES,
+            top_k=refiner.get('top_k'),
+            bit_depth=stored_bit_depth(meta),
+            history=History.from_meta(meta),
         )
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str]) -> 'Settings':
         """The inverse of `to_metadata`."""
-        return cls(**{f.name: json.loads(metadata[f.name]) for f in dataclasses.fields(cls)})
+        names = [field.name for field in dataclasses.fields(cls) if field.name in metadata]
+        values = {name: json.loads(metadata[name]) for name in names}
+        if 'history' in values:
+            values['history'] = History.from_plain(values['history'])
+        return cls(**values)
 
     def to_metadata(self) -> dict[str, str]:
         """Each field as JSON text."""
-        return {name: json.dumps(value) for name, value in dataclasses.asdict(self).items()}
+        values = dict(vars(self), history=self.history.to_plain())
+        return {name: json.dumps(value) for name, value in values.items()}
 
     def test_cfg(self, score_thr: float | None = None) -> dict[str, Any]:
         """The thresholds for `select_detections`, optionally with another least score."""
@@ -153,6 +174,16 @@ class Settings:
         return dict(
             score_thr=score_thr, nms_pre=self.nms_pre, nms=nms, max_per_img=self.max_per_img
         )
+
+    def caps_reached(self, scores: Tensor, found: Tensor) -> list[str]:
+        """The caps that cost an image likely objects, given its priors' and detections' scores."""
+        likely, found = scores[scores >= LIKELY_SCORE], found[found >= LIKELY_SCORE]
+        reached = dict(
+            max_per_img=len(found) >= self.max_per_img,
+            nms_pre=len(likely) > self.nms_pre,
+            top_k=bool(self.top_k and len(found) and (likely >= found[-1]).sum() > self.top_k),
+        )
+        return [name for name, is_reached in reached.items() if is_reached]
 
     def frame(self, image: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
         """An image (H, W, 3) as `Resize` and `Pad` leave it, and its scale factors in x and y."""

@@ -13,6 +13,7 @@ from mmengine.logging import print_log
 
 from ..errors import InputError
 from ..geometry.calibration import read_lens
+from ..geometry.lens import Lens
 from .records import Findings
 
 T = TypeVar('T')
@@ -49,18 +50,28 @@ class PolygonDataset(BaseDetDataset):
 
     Args:
         calibration: a calibration file for the images that have none of their own.
+        stretched: the images are the calibrated frames at other proportions, and not crops.
+        legacy_split: split by seed as 0.1.0 did. The runner sets it for that release's models.
         strict: stop on any unusable file. Without it such files are left out and listed in
             `findings.errors`, which is meant for inspecting data and not for training.
         **kwargs: as for MMDetection's `BaseDetDataset`.
 
     Attributes:
         findings: what was left out, once the data is loaded.
+        legacy_size: with `legacy_split`, how many images it gave to training.
     """
 
     def __init__(
-        self, *, calibration: str | None = None, strict: bool = True, **kwargs: Any
+        self,
+        *,
+        calibration: str | None = None,
+        stretched: bool = False,
+        legacy_split: bool = False,
+        strict: bool = True,
+        **kwargs: Any,
     ) -> None:
-        self.calibration = calibration
+        self.calibration, self.stretched, self.legacy_split = calibration, stretched, legacy_split
+        self.legacy_size: int | None = None
         self.strict = strict
         self.findings = Findings()
         classes = (kwargs.get('metainfo') or {}).get('classes', ())
@@ -92,8 +103,19 @@ class PolygonDataset(BaseDetDataset):
         if self.calibration:
             lens = read_lens(self.calibration)
             for record in records:
-                record.setdefault('lens', lens.resized(record['width'], record['height']))
+                record['lens'] = record.get('lens') or self.fitted(lens, record)
         return records
+
+    def fitted(self, lens: Lens, record: Record) -> Lens:
+        """The lens at the size of a record's image."""
+        width, height = record['width'], record['height']
+        if abs(width * lens.height / (height * lens.width) - 1) > 0.02 and not self.stretched:
+            raise InputError(
+                f'{record["img_path"]} is {width}x{height}, but its calibration is of a '
+                f'{lens.width}x{lens.height} frame. A crop needs a calibration of its own. If the '
+                'whole frame was stretched, set stretched=True in the dataset.'
+            )
+        return lens.resized(width, height)
 
     def _report(self) -> None:
         errors, dropped = self.findings.errors, self.findings.dropped
@@ -105,6 +127,8 @@ class PolygonDataset(BaseDetDataset):
             if lines:
                 text = '\n  '.join([f'Dropped {len(lines)} {heading}:', *lines])
                 print_log(text, 'current', logging.WARNING)
+        if self.findings.split:
+            print_log(self.findings.split, 'current')
         for note, count in sorted(self.findings.notes.items()):
             print_log(f'{count} x {note}', 'current')
 

@@ -1,62 +1,31 @@
 """Any dataset in COCO's format."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from mmdet.registry import DATASETS
+from mmengine.logging import print_log
 
 from ..errors import InputError, naming, require_choice
-from ..files import read_json
 from ..geometry.calibration import read_lens
 from ..geometry.lens import Lens
 from .base import PolygonDataset, Record
+from .coco_file import IGNORE_CLASS, CocoFile, Json
 from .coco_format import read_segmentations
+from .legacy_split import legacy_coco_splits
 from .records import NO_CLASS, Findings, checked_size, make_instances
-from .splits import validation_mask
-
-Json = dict[str, Any]
-
-# The category of regions that are neither object nor background, for every class.
-IGNORE_CLASS = '__ignore__'
 
 
-def _check_unique(kind: str, entries: list[Json]) -> None:
-    counts = Counter(entry['id'] for entry in entries)
-    if repeated := [key for key, count in counts.items() if count > 1]:
-        raise InputError(f'several {kind} have the id {repeated[0]!r}')
+class _Item(NamedTuple):
+    """An image with its wanted objects: each one's name in messages, label and ignore flag."""
 
-
-def image_group(image: Json) -> Any:
-    """What a seeded split keeps together: a record's `group`, or else the image by itself."""
-    return image.get('group', image['file_name'].replace('\\', '/'))
-
-
-def find_image_folder(images: Sequence[Json], folders: Sequence[Path]) -> Path | None:
-    """The first of these folders that holds any of a COCO file's first images."""
-    files = [image['file_name'].replace('\\', '/') for image in images[:100]]
-    return next((f for f in folders if any((f / name).is_file() for name in files)), None)
-
-
-def image_splits(images: Sequence[Json], val_ratio: float | None, seed: int) -> list[str]:
-    """Whether each image record is in 'train', 'val' or 'test'.
-
-    With no `val_ratio`, each record's own `split` says. With one, all but the 'test' images are
-    split afresh, whatever their order in the file, and images that share a `group` stay together.
-    """
-    splits = np.array([image.get('split', '') for image in images], object)
-    if val_ratio is None:
-        if not set(splits) <= {'train', 'val', 'test'}:
-            raise InputError("set val_ratio, or give every image a split: 'train', 'val' or 'test'")
-        return splits.tolist()
-    free = np.flatnonzero(splits != 'test').tolist()
-    groups = [image_group(images[i]) for i in free]
-    splits[free] = np.where(validation_mask(groups, val_ratio, seed), 'val', 'train')
-    return splits.tolist()
+    image: Json
+    path: Path
+    objects: list[tuple[str, int, bool]]
+    segmentations: list[Any]
 
 
 @DATASETS.register_module()
@@ -77,6 +46,8 @@ class CocoPolygonDataset(PolygonDataset):
         val_ratio: the share of images in 'val'. Without it, each image record names its `split`.
         seed: chooses those images.
         absent_classes: configured classes that this file is known not to have as categories.
+        mask_crowds: whether an RLE mask with `iscrowd: 1` is a crowd, as in COCO, or an ordinary
+            object, as CVAT writes its brush masks. By default the file tells.
         **kwargs: as for `PolygonDataset`.
     """
 
@@ -87,10 +58,12 @@ class CocoPolygonDataset(PolygonDataset):
         val_ratio: float | None = None,
         seed: int = 0,
         absent_classes: Sequence[str] = (),
+        mask_crowds: bool | None = None,
         **kwargs: Any,
     ) -> None:
         self.split = require_choice('split', split, ('train', 'val', 'test', 'all'))
         self.val_ratio, self.seed, self.absent_classes = val_ratio, seed, absent_classes
+        self.mask_crowds = mask_crowds
         super().__init__(**kwargs)
 
     def _labels(self, names: dict[Any, str]) -> dict[Any, int]:
@@ -104,67 +77,78 @@ class CocoPolygonDataset(PolygonDataset):
         labels = {IGNORE_CLASS: NO_CLASS} | {name: label for label, name in enumerate(classes)}
         return {key: labels[name] for key, name in names.items() if name in labels}
 
-    def _group(self, content: Json) -> list[tuple[Json, list[tuple[str, int, Json]]]]:
-        """Each image with its wanted annotations, as (name in messages, label, annotation)."""
-        _check_unique('images', content['images'])
-        _check_unique('categories', content['categories'])
-        names = {category['id']: str(category['name']) for category in content['categories']}
-        labels = self._labels(names)
-        images: dict[Any, Any] = {image['id']: (image, []) for image in content['images']}
-        for position, annotation in enumerate(content['annotations']):
+    def _items(self, file: CocoFile, paths: Sequence[Path]) -> list[_Item]:
+        labels, errors = self._labels(file.names), self.findings.errors
+        items = {
+            i['id']: _Item(i, path, [], []) for i, path in zip(file.images, paths, strict=True)
+        }
+        if self.mask_crowds is None and file.marks_masks_as_crowds():
+            print_log(
+                f"{self.ann_file}: its masks have iscrowd: 1, as CVAT's do, and are read as "
+                'objects. If they are crowds, set mask_crowds=True in the dataset.',
+                'current',
+            )
+        flagged = zip(file.annotations, file.ignored(self.mask_crowds), strict=True)
+        for position, (annotation, ignored) in enumerate(flagged):
             name = f'annotation {annotation.get("id", position)}'
             image, category = annotation['image_id'], annotation['category_id']
-            if image not in images:
-                self.findings.errors.append(f'{self.ann_file}: {name} has no image {image!r}')
-            elif category not in names:
-                self.findings.errors.append(f'{self.ann_file}: {name} has no category {category!r}')
+            if image not in items:
+                errors.append(f'{self.ann_file}: {name} has no image {image!r}')
+            elif category not in file.names:
+                errors.append(f'{self.ann_file}: {name} has no category {category!r}')
             elif category in labels:
-                name += f' ({names[category]} in {images[image][0]["file_name"]})'
-                images[image][1].append((name, labels[category], annotation))
+                name += f' ({file.names[category]} in {items[image].image["file_name"]})'
+                items[image].objects.append((name, labels[category], ignored))
+                items[image].segmentations.append(annotation.get('segmentation'))
             else:
-                self.findings.notes[f'{names[category]!r}, not configured and so background'] += 1
-        return list(images.values())
+                note = f'{file.names[category]!r}, not configured and so background'
+                self.findings.notes[note] += 1
+        return list(items.values())
 
-    def _own_share(self, items: list[Any]) -> list[Any]:
+    def _sides(self, file: CocoFile, paths: Sequence[Path]) -> list[str]:
         if self.split == 'all':
-            return items
-        splits = image_splits([image for image, _ in items], self.val_ratio, self.seed)
-        return [item for item, split in zip(items, splits, strict=True) if split == self.split]
+            return ['all'] * len(paths)
+        if self.legacy_split and self.val_ratio is not None:
+            with naming(self.ann_file):
+                sides = legacy_coco_splits(file.images, self.val_ratio, self.seed)
+            pairs = zip(file.images, sides, strict=True)
+            trained = {i.get('source_id', i['id']) for i, side in pairs if side == 'train'}
+            self.legacy_size = len(trained)
+            return sides
+        sides, self.findings.split = file.split(paths, self.val_ratio, self.seed)
+        return sides
+
+    def _locate(self, file: CocoFile) -> list[Path]:
+        return file.locate(self._image_folder)
 
     def _size(self, path: Path, image: Json) -> tuple[int, int]:
         if not path.is_file():
             raise InputError(f'the image {path} is missing')
         return checked_size(path, image.get('width'), image.get('height'))
 
-    def _read(
-        self,
-        lenses: Callable[[Path], Lens],
-        item: tuple[Json, list[tuple[str, int, Json]]],
-        findings: Findings,
-    ) -> Record:
-        image, annotations = item
-        dropped: list[str] = []
+    def _read(self, lenses: Callable[[Path], Lens], item: _Item, findings: Findings) -> Record:
+        image, path, objects, segmentations = item
+        names, dropped = [name for name, *_ in objects], list[str]()
         with naming(self.ann_file):
-            path = Path(self._image_folder, image['file_name'].replace('\\', '/'))
             size = self._size(path, image)
-            for name, _, annotation in annotations:
-                if not annotation.get('segmentation'):
+            for name, segmentation in zip(names, segmentations, strict=True):
+                if not segmentation:
                     raise InputError(f'{name} has no segmentation, and a box is not an outline')
-            segmentations = [annotation['segmentation'] for *_, annotation in annotations]
-            objects = [
-                (name, label, bool(label == NO_CLASS or a.get('iscrowd') or a.get('ignore')))
-                for name, label, a in annotations
-            ]
-            outlines = read_segmentations(segmentations, [o[0] for o in objects], size, dropped)
-            instances = make_instances(outlines, objects, size, dropped)
-            lens = {}
+            outlines = read_segmentations(segmentations, names, size, dropped)
+            record = dict(img_id=image['id'], img_path=str(path), width=size[0], height=size[1])
+            record['instances'] = make_instances(outlines, objects, size, dropped)
+            record.update(
+                {
+                    key: str(image[key])
+                    for key in ('file_name', 'camera', 'source_digest')
+                    if key in image
+                }
+            )
             if 'calibration' in image:
                 calibration = Path(self._image_folder, image['calibration'].replace('\\', '/'))
-                lens['lens'] = lenses(calibration).resized(*size)
+                record['lens'] = self.fitted(lenses(calibration), record)
         findings.dropped += [f'{self.ann_file}: {message}' for message in dropped]
-        record = dict(img_id=image['id'], img_path=str(path), width=size[0], height=size[1])
-        camera = {'camera': str(image['camera'])} if 'camera' in image else {}
-        return dict(record, instances=instances, **camera, **lens)
+        return record
 
     @property
     def _image_folder(self) -> str:
@@ -176,9 +160,10 @@ class CocoPolygonDataset(PolygonDataset):
                 f'{self.ann_file}: no such annotation file. Point --data-root at the folder that '
                 'holds it, or set ann_file in the config.'
             )
-        content = read_json(self.ann_file)
+        file = CocoFile(self.ann_file)
+        paths = self._locate(file)
         with naming(self.ann_file):
-            if not isinstance(content, dict):
-                raise InputError('expected an object with images, categories and annotations')
-            items = self._own_share(self._group(content))
-        return self.read_all(items, partial(self._read, cache(read_lens)))
+            items = self._items(file, paths)
+        pairs = zip(items, self._sides(file, paths), strict=True)
+        own = [item for item, side in pairs if side == self.split]
+        return self.read_all(own, partial(self._read, cache(read_lens)))

@@ -26,16 +26,19 @@ class Findings:
         errors: one message for each file or image that cannot be used.
         dropped: one message for each shape that has no area inside its image.
         notes: counts of what was passed over on purpose, by description.
+        split: a sentence on how the images were split, if they were.
     """
 
     errors: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
     notes: Counter[str] = field(default_factory=Counter)
+    split: str = ''
 
     def extend(self, other: 'Findings') -> None:
         self.errors += other.errors
         self.dropped += other.dropped
         self.notes += other.notes
+        self.split = self.split or other.split
 
 
 def parse_ring(points: Any) -> np.ndarray:

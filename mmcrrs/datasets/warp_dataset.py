@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import mmcv
 import numpy as np
 import shapely
 from pycocotools import mask as coco_mask
-from rich.progress import track
 
 from ..errors import InputError, naming
-from ..files import read_json
 from ..geometry.calibration import read_lens, woodscape_intrinsic
 from ..geometry.lens import WOODSCAPE_FRONT, Lens, OpenCVFisheyeLens, PolynomialLens
 from ..geometry.warp import MAX_SIDE, RandomViews, warp_image, warp_outlines
+from ..pixels import measure_bit_depth, read_image
+from ..progress import track
 from .base import Record
-from .coco import CocoPolygonDataset, Json, find_image_folder, image_group
+from .coco import CocoPolygonDataset
+from .coco_file import CocoFile, Json
+from .legacy_split import legacy_group
+from .likeness import file_digest
 from .records import read_instances
 
 CALIBRATION = 'calibration.json'
@@ -64,7 +66,9 @@ def warp_dataset(
         if out.exists() and any(out.iterdir()):
             raise InputError('the folder is not empty; choose a new one')
     source = RandomViews(_sized_lens(calibration, width))
-    content, dataset, photos = _read(annotations, images)
+    file = CocoFile(annotations)
+    dataset, photos = _read(file, images)
+    origins = _origins(file, file.locate(photos))
     home = annotations.parent.resolve()
     inside = photos.relative_to(home) if photos.is_relative_to(home) else Path('images')
     # Names that start from the file's own folder still get a subfolder.
@@ -77,7 +81,7 @@ def warp_dataset(
         folder = Path(scratch, 'set', inside, prefix)
         folder.mkdir(parents=True)
         rendered = _render(dataset, source, views, seed)
-        warped = _write_images(content, rendered, folder, prefix, counts)
+        warped = _write_images(file.content, origins, rendered, folder, prefix, counts)
         (folder / CALIBRATION).write_text(json.dumps(_calibration(source.lens)), encoding='utf-8')
         Path(scratch, 'set', annotations.name).write_text(json.dumps(warped), encoding='utf-8')
         Path(scratch, 'set').rename(out)
@@ -101,38 +105,45 @@ def _calibration(lens: Lens) -> Json:
     return {'image_size': [lens.width, lens.height], 'K': matrix, 'D': lens.distortion}
 
 
-def _read(annotations: Path, images: str | Path | None) -> tuple[Json, CocoPolygonDataset, Path]:
-    """The file's content, its checked images with all their classes, and their folder."""
-    content, home = read_json(annotations), annotations.parent
-    with naming(annotations):
-        if not isinstance(content, dict):
-            raise InputError('expected an object with images, categories and annotations')
-        classes = list(dict.fromkeys(category['name'] for category in content['categories']))
-        if any('calibration' in image for image in content['images']):
-            raise InputError('expected ordinary photos, but these have a fisheye calibration')
-        found = images or find_image_folder(content['images'], [home, home / 'images'])
-    images = Path(found or home / 'images')
+def _read(file: CocoFile, images: str | Path | None) -> tuple[CocoPolygonDataset, Path]:
+    """The file's checked images with all their classes, and their folder."""
+    if any('calibration' in image for image in file.images):
+        raise InputError(f'{file.path}: expected ordinary photos, but these have a calibration')
+    images = Path(images or file.find_folder(file.likely_folders()) or file.path.parent / 'images')
     if not images.is_dir():
         raise InputError(f'{images}: no such folder. Name the folder of photos with --images.')
     dataset = CocoPolygonDataset(
-        ann_file=str(annotations),
+        ann_file=str(file.path),
         data_prefix=dict(img=str(images)),
-        metainfo=dict(classes=classes),
+        metainfo=dict(classes=list(dict.fromkeys(file.names.values()))),
         test_mode=True,
     )
-    return content, dataset, images.resolve()
+    return dataset, images.resolve()
+
+
+def _origins(file: CocoFile, paths: list[Path]) -> dict[Any, Json]:
+    """By a photo's id, what its views' records say of it. They then fall on its side of a split."""
+    return {
+        photo['id']: dict(
+            {key: photo[key] for key in ('license', 'split', 'subset') if key in photo},
+            group=legacy_group(photo),
+            source_id=photo['id'],
+            source_file=photo['file_name'],
+            source_group=group,
+            source_digest=file_digest(path),
+        )
+        for photo, path, group in zip(file.images, paths, file.groups(paths).names, strict=True)
+    }
 
 
 def _render(
     dataset: CocoPolygonDataset, source: RandomViews, views: int, seed: int
 ) -> Iterator[tuple[Record, np.ndarray, list[tuple[shapely.Geometry, str, bool]]]]:
     """Each view's source record, its image, and its objects as (outline, class, is a crowd)."""
-    for index in track(range(len(dataset)), 'Warping photos', transient=True):
-        record = dataset.get_data_info(index)
-        with naming(record['img_path']):
-            photo = mmcv.imfrombytes(Path(record['img_path']).read_bytes())
-            if photo is None:
-                raise InputError('the image cannot be decoded')
+    records = [dataset.get_data_info(index) for index in range(len(dataset))]
+    bit_depth = measure_bit_depth([record['img_path'] for record in records])
+    for index, record in enumerate(track(records, 'Warping photos')):
+        photo = read_image(record['img_path'], bit_depth)
         outlines, labels, crowds = read_instances(record['instances'])
         names = [dataset.metainfo['classes'][label] for label in labels]
         rng = np.random.default_rng([seed, index])
@@ -144,34 +155,29 @@ def _render(
 
 def _write_images(
     content: Json,
+    origins: dict[Any, Json],
     rendered: Iterator[tuple[Record, np.ndarray, Any]],
     folder: Path,
     prefix: str,
     counts: Counter[str],
 ) -> Json:
     """Save the rendered images, and return the content of their annotation file."""
-    photos = {image['id']: image for image in content['images']}
-    categories = {category['name']: category['id'] for category in content['categories']}
+    categories = {str(category['name']): category['id'] for category in content['categories']}
     images: list[Json] = []
     annotations: list[Json] = []
     for number, (record, image, objects) in enumerate(rendered, 1):
-        name, (height, width), photo = (
-            f'{number:07d}.jpg',
-            image.shape[:2],
-            photos[record['img_id']],
-        )
+        name, (height, width) = f'{number:07d}.jpg', image.shape[:2]
         # `cv2.imwrite` would hide a full disk behind its return value.
         (folder / name).write_bytes(cv2.imencode('.jpg', image)[1].tobytes())
         entry = dict(id=number, file_name=prefix + name, width=width, height=height)
-        entry.update(calibration=prefix + CALIBRATION, group=image_group(photo))
-        entry.update({key: photo[key] for key in ('license', 'split') if key in photo})
-        images.append(dict(entry, source_id=photo['id'], source_file=photo['file_name']))
+        images.append(dict(entry, calibration=prefix + CALIBRATION, **origins[record['img_id']]))
         for outline, category, crowd in objects:
             if (shape := _shape(outline, crowd, width, height)) is None:
                 counts[_UNSEEN if outline.is_empty else _SLIVERS] += 1
                 continue
             ids = dict(id=len(annotations) + 1, image_id=number, category_id=categories[category])
-            annotations.append(dict(ids, iscrowd=int(crowd), **shape))
+            # `ignore` too, since a view's crowds alone could be taken for CVAT's masks.
+            annotations.append(dict(ids, iscrowd=int(crowd), ignore=int(crowd), **shape))
     counts.update(images=len(images), objects=len(annotations))
     kept: Json = {k: content[k] for k in ('info', 'licenses', 'categories') if k in content}
     return {'info': {}, **kept, 'images': images, 'annotations': annotations}

@@ -1,49 +1,76 @@
 """The WoodScape dataset."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from mmdet.registry import DATASETS
 
 from ..errors import InputError, naming, require_choice
 from ..geometry.calibration import read_lens
-from ..pairing import list_files
+from ..pairing import Finder, by_stem, fold, list_files
 from ..pixels import IMAGE_SUFFIXES
 from .base import PolygonDataset, Record
+from .grouping import Picture, group_pictures
+from .legacy_split import legacy_woodscape_mask
 from .records import Findings
 from .splits import validation_mask
 from .woodscape_format import CLASS_TAGS, IGNORE_TAGS, KNOWN_TAGS, read_annotation, tag_labels
 
-# Neighbouring numbers can show one scene, so a split keeps this many together.
-BLOCK = 40
 CAMERAS = ('FV', 'RV', 'MVL', 'MVR')
 NO_DATA = """{root}: no WoodScape data here (there is no folder {folder}).
 Download "RGB images" and "Instance annotations" from https://woodscape.valeo.com and unpack them as
-    {root}/rgb_images/00001_FV.png ...
-    {root}/instance_annotations/00001_FV.json ...
-    {root}/calibration_data/00001_FV.json ...  (optional)
+    {root}/rgb_images/
+    {root}/instance_annotations/
+    {root}/calibration_data/  (optional)
 or point --data-root at your copy. To try synthetic scenes first, run `make demo` in a checkout, or
     mim run mmcrrs make_demo_data data/demo --width 320
     mim train mmcrrs demo.py"""
 
 
-def _by_name(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for path in list_files(folder, suffixes):
-        if files.setdefault(path.stem.lower(), path) != path:
-            raise InputError(f'{path}: {files[path.stem.lower()].name} has the same name')
-    return files
+class Frames(NamedTuple):
+    """A download's files, each by its folded name without the suffix."""
+
+    images: dict[str, Path]
+    annotations: dict[str, Path]
+    calibrations: dict[str, Path]
 
 
-def _blocks(names: Sequence[str], val_ratio: float) -> list[int]:
-    """The block of consecutive numbers that each name is in. Small sets get smaller blocks."""
-    matches = [re.match(r'\d{1,9}', name) for name in names]
-    numbers = [int(match[0]) if match else position for position, match in enumerate(matches)]
-    wanted = int(len(set(numbers)) * min(val_ratio, 1 - val_ratio))
-    block = min(BLOCK, max(1, wanted - wanted % len(CAMERAS)))
-    return [number // block for number in numbers]
+def _files(root: Path, names: Sequence[str], suffixes: tuple[str, ...]) -> dict[str, Path] | None:
+    """What lies in a folder of these names, or in one inside it. The test set's are not."""
+    finder, files, errors = Finder(), dict[str, Path](), list[str]()
+    folders, seen = [root], {root.resolve()}
+    for parent in folders:
+        for folder in filter(None, (finder.find(parent, name) for name in names)):
+            if folder.is_dir() and folder.resolve() not in seen:
+                seen.add(folder.resolve())
+                folders.append(folder)
+                for key, path in by_stem(list_files(folder, suffixes), folder, errors).items():
+                    if files.setdefault(key, path) != path and _is_frame(key):
+                        errors.append(f'{path}: {files[key]} has the same name; remove one')
+    if errors:
+        raise InputError(errors[0])
+    return files if len(folders) > 1 else None
+
+
+def _is_frame(name: str) -> bool:
+    """The archives also hold files such as `class_info.json`."""
+    return any(map(str.isdigit, name))
+
+
+def find_frames(root: Path) -> Frames:
+    """The files of a download, as it unpacks or with its doubled folders flattened."""
+    images = _files(root, ['rgb_images'], IMAGE_SUFFIXES)
+    annotations = _files(root, ['instance_annotations'], ('.json',))
+    if images is None or annotations is None:
+        folder = 'rgb_images' if images is None else 'instance_annotations'
+        raise InputError(NO_DATA.format(root=root, folder=folder))
+    frames = {n: annotations[n] for n in sorted(annotations) if n in images or _is_frame(n)}
+    if not frames:
+        raise InputError(f'{root}: instance_annotations holds no file such as 00001_FV.json')
+    calibrations = _files(root, ['calibration_data', 'calibration'], ('.json',))
+    return Frames(images, frames, calibrations or {})
 
 
 @DATASETS.register_module()
@@ -51,6 +78,7 @@ class WoodScapeDataset(PolygonDataset):
     """`rgb_images/`, `instance_annotations/` and optionally `calibration_data/` under `data_root`.
 
     Args:
+        data_root: each folder may be doubled, as the archives unpack: `rgb_images/rgb_images/`.
         ann_file: a list of images, one name a line. It takes the place of `split`.
         split: 'train', 'val' or 'all'; by blocks of consecutive numbers.
         val_ratio: the share of images in 'val'.
@@ -87,49 +115,57 @@ class WoodScapeDataset(PolygonDataset):
             )
         return tag_labels([self.class_tags[name] for name in classes], self.ignore_tags)
 
-    def _names(self, annotated: list[str]) -> list[str]:
+    def _names(self, frames: Frames) -> list[str]:
         if self.ann_file:
             with naming(self.ann_file):
                 lines = Path(self.ann_file).read_text(encoding='utf-8-sig').splitlines()
-            names = [PureWindowsPath(line.strip()).stem.lower() for line in lines if line.strip()]
+            names = [fold(PureWindowsPath(line.strip()).stem) for line in lines if line.strip()]
             if repeats := len(names) - len(set(names)):
                 self.findings.notes[f'repeated line in {self.ann_file}, read once'] += repeats
             return list(dict.fromkeys(names))
+        names = list(frames.annotations)
         if self.split == 'all':
-            return annotated
+            return names
         with naming(self.data_root):
-            held = validation_mask(_blocks(annotated, self.val_ratio), self.val_ratio, self.seed)
-        return [n for n, val in zip(annotated, held, strict=True) if val == (self.split == 'val')]
+            held = self._held_out(names, frames.images)
+        return [n for n, val in zip(names, held, strict=True) if val == (self.split == 'val')]
+
+    def _held_out(self, names: list[str], images: Mapping[str, Path]) -> np.ndarray:
+        if self.legacy_split:
+            held = legacy_woodscape_mask(names, self.val_ratio, self.seed)
+            self.legacy_size = int((~held).sum())
+            return held
+        pictures = [Picture(f'{name}.png', images.get(name)) for name in names]
+        groups, self.findings.split = group_pictures(pictures)
+        return validation_mask(groups, self.val_ratio, self.seed)
 
     def load_data_list(self) -> list[Record]:
         root, labels = Path(self.data_root or '.'), self._labels()
-        for folder in ('rgb_images', 'instance_annotations'):
-            if not (root / folder).is_dir():
-                raise InputError(NO_DATA.format(root=root, folder=folder))
-        images = _by_name(root / 'rgb_images', IMAGE_SUFFIXES)
-        annotations = _by_name(root / 'instance_annotations', ('.json',))
-        calibrated = (root / 'calibration_data').is_dir()
-        lenses = _by_name(root / 'calibration_data', ('.json',)) if calibrated else {}
+        images, annotations, lenses = frames = find_frames(root)
         if unlabelled := sorted(images.keys() - annotations.keys()):
             note = f'image without an annotation file, left out (first: {images[unlabelled[0]]})'
             self.findings.notes[note] += len(unlabelled)
-        ids = {name: position for position, name in enumerate(sorted(annotations))}
+        if lenses and (bare := sorted(annotations.keys() - lenses.keys())):
+            self.findings.notes[f'image without a calibration file (first: {bare[0]})'] += len(bare)
+        ids = {name: position for position, name in enumerate(annotations)}
 
         def read(name: str, findings: Findings) -> Record:
             if name not in annotations:
                 raise InputError(f'{self.ann_file}: {name} has no file in instance_annotations')
             path = annotations[name]
             if name not in images:
-                raise InputError(f'{path}: its image {root}/rgb_images/{path.stem}.png is missing')
+                raise InputError(
+                    f'{path}: in {root}/rgb_images, its image {path.stem}.png is missing'
+                )
             record = read_annotation(path, images[name], labels, findings)
-            record.update(img_id=ids[name], img_path=str(images[name]))
+            record.update(img_id=ids[name], img_path=str(images[name]), file_name=images[name].name)
             if (camera := name.rpartition('_')[2].upper()) in CAMERAS:
                 record['camera'] = camera
             if name in lenses:
-                record['lens'] = read_lens(lenses[name]).resized(record['width'], record['height'])
+                record['lens'] = self.fitted(read_lens(lenses[name]), record)
             return record
 
-        records = self.read_all(self._names(list(ids)), read)
+        records = self.read_all(self._names(frames), read)
         seen = KNOWN_TAGS.union(*(record.pop('tags') for record in records))
         if not self.test_mode and (typos := sorted(labels.keys() - seen)):
             raise InputError(

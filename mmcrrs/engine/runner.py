@@ -1,55 +1,78 @@
 """The runner that the configs name."""
 
 import copy
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
 from mmdet.evaluation import CocoMetric
 from mmdet.registry import RUNNERS
 from mmengine import Config
+from mmengine.dist import broadcast_object_list, is_main_process
+from mmengine.hooks import CheckpointHook
+from mmengine.runner import CheckpointLoader
 from torch.utils.data import DataLoader
 
-from ..compat.checkpoint_saving import to_plain
 from ..compat.coco_metric import align_coco_metric
 from ..compat.config_text import TextSafeConfig
 from ..compat.runner import CompatRunner
 from ..datasets.base import PolygonDataset, ranks_share_reading
 from ..datasets.transforms.outlines import OUTLINE_VERTICES, check_transforms
-from ..errors import InputError
-from ..version import __version__
+from ..datasets.wrappers import Selection, records, settle_bit_depth
+from ..errors import InputError, require_count
+from . import loops  # noqa: F401  (It registers the loops.)
+from .checkpoint_format import inference_settings, stored_bit_depth
+from .data_checks import check_caps, image_digests, keeps_legacy_split, without_trained
+from .history import History, LegacyRun, is_seeded
 from .hooks import bare_model
 from .switches import apply_switches, nested_dicts
 from .warm_start import warm_start
-
-# The layout of `checkpoint['meta']['mmcrrs']`. Every later release must still read this one.
-CHECKPOINT_FORMAT = 1
+from .work_dir import claim_folder, holds_a_run, latest_checkpoint, write_new
 
 
-def inference_settings(cfg: Config) -> dict[str, Any]:
-    """What it takes to rebuild and feed the model, as plain data that nothing has to execute."""
-    datasets = nested_dicts(cfg.get('test_dataloader') or cfg.get('val_dataloader'))
-    pipeline = next((node['pipeline'] for node in datasets if 'pipeline' in node), None)
-    return to_plain(
-        dict(format=CHECKPOINT_FORMAT, version=__version__, model=cfg.model, pipeline=pipeline)
-    )
+def _unpadded(loop: Any) -> Any:
+    """A loop's config, with this project's kind of loop in the place of the stock one."""
+    if isinstance(loop, dict) and loop.get('type') in ('ValLoop', 'TestLoop'):
+        return dict(loop, type=f'Unpadded{loop["type"]}')
+    return loop
 
 
 def _with_labels_by_name(loop: Any) -> Any:
-    """Tell a loop's `CocoMetric`s which category each of a polygon dataset's labels means."""
-    dataset = loop.dataloader.dataset
+    """Tell a loop's `CocoMetric`s which images are scored, and which category each label means."""
+    scored = loop.dataloader.dataset
+    dataset = scored.dataset if isinstance(scored, Selection) else scored
     for metric in getattr(loop.evaluator, 'metrics', ()):
-        if isinstance(dataset, PolygonDataset) and isinstance(metric, CocoMetric):
+        if isinstance(metric, CocoMetric) and isinstance(dataset, PolygonDataset):
             align_coco_metric(metric, dataset)
+        if isinstance(metric, CocoMetric) and scored is not dataset:
+            metric.img_ids = [record['img_id'] for record in records(scored)]
     return loop
+
+
+def _follow_head(loader: dict[str, Any], head: Any) -> None:
+    """Make a loader's config cast the head's rays, and pack what the head trains on."""
+    check_transforms([str(step.get('type')) for step in nested_dicts(loader)])
+    for step in nested_dicts(loader):
+        if step.get('type') == 'SampleEqualAngleRays' and hasattr(head, 'num_rays'):
+            step.setdefault('num_rays', head.num_rays)
+        if step.get('type') == 'PackPolygonInputs' and getattr(head, 'truth', '') == 'outline':
+            step.setdefault('outline_vertices', OUTLINE_VERTICES)
 
 
 @RUNNERS.register_module()
 class PolygonRunner(CompatRunner):
-    """Applies a config's switches, and stops a run whose parts do not fit together."""
+    """Applies a config's switches, and stops a run whose parts do not fit together.
+
+    It keeps each run's files apart, and never scores an image that the model was trained on.
+    """
 
     _classes: list[str] | None = None
-    _training = False
+    _training = _building_train_loop = _has_config_copy = False
     _has_loaded: bool
+    _load_from: str | None
+    _work_dir: str
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> 'PolygonRunner':
@@ -57,26 +80,90 @@ class PolygonRunner(CompatRunner):
         apply_switches(cfg)
         return super().from_cfg(TextSafeConfig.of(cfg))
 
+    def dump_config(self) -> None:
+        """The stock one replaces whatever file has the config's name. The first save copies it."""
+
+    @cached_property
+    def _source(self) -> dict[str, Any]:
+        """The `meta` of the checkpoint that the model starts from, before that is loaded."""
+        source = self._load_from or (self._resume and latest_checkpoint(self.work_dir))
+        source = source or (self._training and self.cfg.get('warm_start'))
+        meta = source and CheckpointLoader.load_checkpoint(str(source), 'cpu').get('meta')
+        return meta or {}
+
+    @cached_property
+    def history(self) -> History:
+        """What the model has been trained on, or is about to be."""
+        return History.from_meta(self._source)
+
+    @cached_property
+    def _bit_depth(self) -> int | None:
+        """Of 16-bit images, if it is known. A new training measures its own."""
+        if (stated := self.cfg.get('bit_depth')) is not None:
+            require_count('bit_depth', stated, 8, 16)
+        is_new = self._training and not self._resume
+        return stated or (None if is_new else stored_bit_depth(self._source))
+
+    def _share_bit_depth(self, dataset: Any) -> None:
+        bit_depth = self.visualizer.bit_depth = settle_bit_depth(dataset, self._bit_depth)
+        if bit_depth:
+            self.logger.info(f'16-bit images are read at a bit_depth of {bit_depth}.')
+        if bit_depth and self._building_train_loop:
+            self._bit_depth = bit_depth
+            later = [getattr(hook, 'switch_pipeline', None) for hook in self.hooks]
+            for step in nested_dicts([*self.cfg.values(), *later]):
+                if str(step.get('type')).endswith('LoadImageFromFile'):
+                    step['bit_depth'] = step.get('bit_depth') or bit_depth
+
+    def _build_split(self, loader: Any, *args: Any, **kwargs: Any) -> DataLoader:
+        """Build a loader on the kind of seeded split that the model has been trained on."""
+        seeded = list(filter(is_seeded, nested_dicts(loader)))
+        stock = super().build_dataloader
+
+        def build(legacy: bool) -> DataLoader:
+            for dataset in seeded:
+                if legacy or 'legacy_split' in dataset:
+                    dataset['legacy_split'] = legacy
+            with ranks_share_reading():
+                return stock(loader, *args, **kwargs)
+
+        stated = self.cfg.get('legacy_split', seeded and seeded[0].get('legacy_split'))
+        legacy = bool(seeded) and (self.history.legacy_split if stated is None else bool(stated))
+        built = build(legacy)
+        run = LegacyRun.of(self._source) if legacy and stated is None else None
+        if run and not keeps_legacy_split(run, seeded[0], built.dataset):
+            legacy, built = False, build(False)
+        if legacy:
+            self.logger.warning(
+                "The split is mmcrrs 0.1.0's, which this model was trained on. It can part copies "
+                'and frames of one scene, and so score too high. A new training gets a safer one.'
+            )
+        if seeded:
+            self.history = History(self.history.images, legacy)
+        return built
+
     def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
-        """Build a loader that casts the head's rays, and whose classes the head has."""
+        """Build a loader that fits the head and, if it is for scoring, has no training image."""
         head = getattr(bare_model(self), 'bbox_head', None)
-        if isinstance(dataloader, dict):
-            dataloader = copy.deepcopy(dataloader)
-            if not dataloader.get('num_workers'):
-                dataloader['persistent_workers'] = False  # torch refuses it without workers.
-            check_transforms([str(step.get('type')) for step in nested_dicts(dataloader)])
-            for step in nested_dicts(dataloader):
-                if step.get('type') == 'SampleEqualAngleRays' and hasattr(head, 'num_rays'):
-                    step.setdefault('num_rays', head.num_rays)  # type: ignore[union-attr]
-                if (
-                    step.get('type') == 'PackPolygonInputs'
-                    and getattr(head, 'truth', '') == 'outline'
-                ):
-                    step.setdefault('outline_vertices', OUTLINE_VERTICES)
-        with ranks_share_reading():
-            loader = super().build_dataloader(dataloader, *args, **kwargs)
+        if not isinstance(dataloader, dict):
+            self._check_classes(list(dataloader.dataset.metainfo['classes']), head)
+            return dataloader
+        dataloader = copy.deepcopy(dataloader)
+        if not dataloader.get('num_workers'):
+            dataloader['persistent_workers'] = False  # torch refuses it without workers.
+        _follow_head(dataloader, head)
+        loader = self._build_split(dataloader, *args, **kwargs)
         self._check_classes(list(loader.dataset.metainfo['classes']), head)
-        return loader
+        self._share_bit_depth(loader.dataset)
+        if self._building_train_loop:
+            images = self.history.images | image_digests(loader.dataset)
+            self.history = History(images, self.history.legacy_split)
+            return loader
+        check_caps(self.cfg.model, loader.dataset)
+        trained = frozenset() if self.cfg.get('score_trained') else self.history.images
+        if (unseen := without_trained(loader.dataset, trained)) is loader.dataset:
+            return loader
+        return super().build_dataloader(dict(dataloader, dataset=unseen), *args, **kwargs)
 
     def _check_classes(self, classes: list[str], head: Any) -> None:
         if getattr(head, 'num_classes', len(classes)) != len(classes):
@@ -88,11 +175,18 @@ class PolygonRunner(CompatRunner):
             raise InputError(f'one dataset has the classes {self._classes}, another has {classes}')
         self._classes = classes
 
+    def build_train_loop(self, loop: Any) -> Any:
+        self._building_train_loop = True
+        try:
+            return super().build_train_loop(loop)
+        finally:
+            self._building_train_loop = False
+
     def build_val_loop(self, loop: Any) -> Any:
-        return _with_labels_by_name(super().build_val_loop(loop))
+        return _with_labels_by_name(super().build_val_loop(_unpadded(loop)))
 
     def build_test_loop(self, loop: Any) -> Any:
-        return _with_labels_by_name(super().build_test_loop(loop))
+        return _with_labels_by_name(super().build_test_loop(_unpadded(loop)))
 
     def load_or_resume(self) -> None:
         """Start training from the config's `warm_start`, unless a checkpoint takes its place."""
@@ -107,7 +201,11 @@ class PolygonRunner(CompatRunner):
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         if fn_name == 'before_save_checkpoint':
             self._check_weights()
-            kwargs['checkpoint']['meta']['mmcrrs'] = inference_settings(self.cfg)
+            kwargs['checkpoint']['meta']['mmcrrs'] = inference_settings(self.cfg, self.history)
+            if not self._has_config_copy:
+                name = Path(self.cfg.filename or 'config').with_suffix('.py').name
+                write_new(Path(self.work_dir, name), self.cfg.pretty_text)
+                self._has_config_copy = True
         super().call_hook(fn_name, **kwargs)
 
     def _check_weights(self) -> None:
@@ -121,6 +219,7 @@ class PolygonRunner(CompatRunner):
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Fine-tune from whatever fits, but resume or test only the very same model."""
         checkpoint = super().load_checkpoint(filename, *args, **kwargs)
+        self._source = checkpoint.get('meta') or {}
         if self._resume or not self._training:
             self._check_same_model(filename, checkpoint)
         elif skipped := self._unloaded(checkpoint):  # MMEngine prints these, but not to the log.
@@ -154,9 +253,32 @@ class PolygonRunner(CompatRunner):
         shapes = {k.removeprefix('module.'): getattr(v, 'shape', None) for k, v in saved.items()}
         return [k for k, v in bare_model(self).named_parameters() if shapes.get(k) != v.shape]
 
+    def _take_folder(self, held: ExitStack) -> None:
+        """Move to a folder in which this run can replace no other's files."""
+        if self._resume and not self._load_from:
+            self._load_from = str(latest_checkpoint(self.work_dir) or '') or None
+            self._resume = bool(self._load_from)
+        resumed = self._load_from if self._resume else None
+        chosen = [Path()]
+        if is_main_process():
+            chosen = [held.enter_context(claim_folder(self.work_dir, resumed))]
+        broadcast_object_list(chosen)
+        folder = chosen[0]
+        continues = self._has_config_copy = holds_a_run(folder)
+        if folder != Path(self.work_dir):
+            self.logger.info(f'{self.work_dir} holds an earlier run. This one saves to {folder}.')
+        self._work_dir = str(folder)
+        for hook in self.hooks:
+            if isinstance(hook, CheckpointHook) and hook.out_dir not in (None, self.work_dir):
+                target = Path(hook.out_dir, folder.name)
+                if holds_a_run(target) and not continues:
+                    raise InputError(f'{target} holds an earlier run: choose another out_dir')
+
     def train(self) -> torch.nn.Module:
         self._training = True
         try:
-            return super().train()
+            with ExitStack() as held:
+                self._take_folder(held)
+                return super().train()
         finally:
             self._training = False

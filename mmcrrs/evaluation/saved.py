@@ -2,8 +2,7 @@
 
 import logging
 import math
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,65 +10,17 @@ from typing import Any
 import numpy as np
 from mmengine.logging import print_log
 
+from ..datasets.coco_file import Json, by_id
 from ..datasets.coco_format import read_segmentations
 from ..errors import InputError, naming
 from ..files import read_json
 from ..geometry import outlines_to_rings
+from .image_pairs import pair_images
 from .metric import PolygonMetric
-
-Json = dict[str, Any]
 
 
 def _warn(message: str) -> None:
     print_log(message, 'current', logging.WARNING)
-
-
-def _by_id(kind: str, entries: Sequence[Json]) -> dict[Any, Json]:
-    found = {entry['id']: entry for entry in entries}
-    if len(found) < len(entries):
-        raise InputError(f'several {kind} have the same id')
-    return found
-
-
-def _parts(name: str) -> list[str]:
-    """A path's names from the last to the first. macOS writes accents as separate characters."""
-    parts = unicodedata.normalize('NFC', name).replace('\\', '/').split('/')
-    return [part for part in reversed(parts) if part not in ('', '.')]
-
-
-def _shared_depth(a: list[str], b: list[str]) -> int:
-    return next(
-        (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(map(len, (a, b)))
-    )
-
-
-def _match_images(images: Mapping[Any, Json], records: Sequence[Json]) -> dict[int, Any]:
-    """For each record that the file lists, its id there. Folders count only to break a tie."""
-    namesakes = defaultdict(list)
-    ids: dict[int, Any] = {}
-    for index, record in enumerate(records):
-        parts = _parts(record['img_path'])
-        namesakes[parts[0]].append((index, parts))
-    for key, image in images.items():
-        name, parts = image['file_name'], _parts(image['file_name'])
-        depths = {index: _shared_depth(parts, other) for index, other in namesakes[parts[0]]}
-        if not depths:
-            continue
-        index = max(depths, key=depths.__getitem__)
-        if Counter(depths.values())[depths[index]] > 1:
-            raise InputError(
-                f'{name} could be any of {len(depths)} annotated images of that name: start its '
-                'file_name with its folder'
-            )
-        if ids.setdefault(index, key) != key:
-            raise InputError(f'it lists the image {records[index]["img_path"]} twice')
-        size = records[index]['width'], records[index]['height']
-        if (image.get('width', size[0]), image.get('height', size[1])) != size:
-            raise InputError(
-                f'{name} is {image.get("width")}x{image.get("height")} here, but '
-                f'{size[0]}x{size[1]} in the annotations'
-            )
-    return ids
 
 
 def _check_coverage(
@@ -89,7 +40,7 @@ def _check_coverage(
 
 def _group(content: Json, classes: Sequence[str]) -> dict[Any, list[tuple[str, int, Json]]]:
     """Each image's detections of the scored classes, as (name in messages, label, entry)."""
-    names = {key: c['name'] for key, c in _by_id('categories', content['categories']).items()}
+    names = {key: c['name'] for key, c in by_id('categories', content['categories']).items()}
     labels = {name: label for label, name in enumerate(classes)}
     if labels.keys().isdisjoint(names.values()):
         raise InputError(f'none of its categories, {list(names.values())}, is in {list(classes)}')
@@ -140,8 +91,8 @@ def _sample(record: Json, found: Sequence[tuple[str, int, Json]], notes: Counter
     return dict(record, ori_shape=size[::-1], pred_instances=pred)
 
 
-def _read(path: str | Path, ids_from: str | Path | None) -> Json:
-    """A predictions file in the full COCO form."""
+def read_predictions(path: str | Path, ids_from: str | Path | None) -> Json:
+    """A COCO-format file with scores or, with the file that its ids refer to, a results list."""
     content = read_json(path)
     if isinstance(content, list):
         if ids_from is None:
@@ -156,42 +107,60 @@ def _read(path: str | Path, ids_from: str | Path | None) -> Json:
             )
     if not isinstance(content, dict):
         raise InputError(f'{path}: expected a COCO-format object, or a list of results')
-    return content
+    return content | dict(info=content['info'] if isinstance(content.get('info'), dict) else {})
+
+
+def _without_trained(ids: dict[int, Any], images: Mapping[Any, Json], keep: bool) -> dict[int, Any]:
+    seen = [images[key]['file_name'] for key in ids.values() if images[key].get('trained_on')]
+    if not seen:
+        return ids
+    found = f'The model was trained on {len(seen)} of these {len(ids)} images, first {seen[0]}.'
+    if keep:
+        _warn(f'{found} So this is no validation score.')
+        return ids
+    if len(seen) == len(ids):
+        raise InputError(f'{found} To score them all the same, set score_trained in the config.')
+    _warn(f'{found} Those are left out of the score.')
+    return {index: key for index, key in ids.items() if not images[key].get('trained_on')}
 
 
 def score_file(
     path: str | Path,
+    content: Json,
     dataset: Any,
     metrics: Sequence[PolygonMetric] = (),
-    ids_from: str | Path | None = None,
+    *,
     only_listed: bool = False,
+    by_name: bool = False,
+    score_trained: bool = False,
 ) -> dict[str, float]:
     """Log the tables, and return the metrics under the keys that `test.py` gives them.
 
     Args:
-        path: a COCO-format file with scores, or a COCO results list. Shapes are polygons, RLE
-            masks or boxes. Images are matched by file name, and categories by name.
+        path: the predictions file, for messages.
+        content: from `read_predictions`. Shapes are polygons, RLE masks or boxes. Categories are
+            matched by name.
         dataset: a `PolygonDataset` with the true outlines.
         metrics: the default is one `PolygonMetric()`.
-        ids_from: the COCO file that a results list's ids refer to.
         only_listed: leave out annotated images that the file does not list, and do not refuse it.
+        by_name: see `pair_images`.
+        score_trained: also score the images that the file marks as `trained_on`.
     """
-    content, notes = _read(path, ids_from), Counter[str]()
+    info, notes = content['info'], Counter[str]()
     metrics = metrics or [PolygonMetric()]
     for metric in metrics:
         metric.dataset_meta, metric.results = dataset.metainfo, []
         metric.num_rays = metric.num_rays or 24  # The padded rings' length is no count of rays.
     records = [dataset.get_data_info(index) for index in range(len(dataset))]
     with naming(path):
-        images = _by_id('images', content['images'])
-        ids = _match_images(images, records)
+        images = by_id('images', content['images'])
+        ids = pair_images(images, records, info.get('folder', ''), by_name)
         _check_coverage(images, records, ids, only_listed)
         groups = _group(content, dataset.metainfo['classes'])
-        for index in sorted(ids):
+        for index in sorted(_without_trained(ids, images, score_trained)):
             sample = _sample(records[index], groups[ids[index]], notes)
             for metric in metrics:
                 metric.process(None, [sample])
-        info = content['info'] if isinstance(content.get('info'), dict) else {}
         if info.get('score_thr', 0) > info.get('model_score_thr', 1):
             _warn(
                 f'{path} has no detections under a score of {info["score_thr"]}, so its AP can be '

@@ -12,7 +12,7 @@ from .dwa_plots import History, plot_history, read_history, weight_movement
 from .figures import save_figure
 from .recipes import Recipe, Table
 from .report import Row, write_report
-from .runs import Run, RunFailed, require_seed
+from .runs import Run, RunFailed, data_digest, require_seed
 
 Plan = dict[tuple[str, int], Run]
 
@@ -33,12 +33,13 @@ def plan_runs(
     for path in paths.values():
         recipe.announce(path)
     settings = {name: recipe.settings(path) for name, path in paths.items()}
+    data = {name: data_digest(values) for name, values in settings.items()}
     plan = {}
     for seed in seeds:  # Seed by seed, so that an unfinished experiment has every row.
         require_seed(seed)
         for name, values in settings.items():
             seeded = {**values, 'randomness': {**(values.get('randomness') or {}), 'seed': seed}}
-            plan[name, seed] = Run(work_dir / name / f'seed_{seed}', seeded, processes)
+            plan[name, seed] = Run(work_dir / name / f'seed_{seed}', seeded, processes, data[name])
             plan[name, seed].check()
     return plan
 

@@ -1,6 +1,7 @@
 """One training in a folder of its own: started as a subprocess, resumed, and never mixed up."""
 
 import fcntl
+import hashlib
 import json
 import os
 import socket
@@ -13,8 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from mmdet.registry import DATASETS
+
 from ..apis.running import CONFIG_DIR
-from ..compat.checkpoint_saving import latest_checkpoint
+from ..datasets.wrappers import records
+from ..engine.history import record_digest
+from ..engine.switches import nested_dicts
+from ..engine.work_dir import latest_checkpoint
 from ..errors import InputError, require_count
 from ..files import read_json, write_text
 from .config_files import Settings, changed_keys, write_config
@@ -31,6 +37,17 @@ class RunFailed(Exception):
 def require_seed(seed: int) -> None:
     """Refuse a seed that NumPy would."""
     require_count('a seed', seed, 0, 2**32 - 1)
+
+
+def data_digest(settings: Settings) -> str:
+    """Changes with any image or label that a run trains or validates on."""
+    digest = hashlib.sha256()
+    for node in nested_dicts([settings.get('train_dataloader'), settings.get('val_dataloader')]):
+        if 'pipeline' in node and 'dataset' not in node:
+            with suppress(InputError, OSError):  # The run itself will name the fault.
+                for record in records(DATASETS.build({**node, 'pipeline': []})):
+                    digest.update(repr((record_digest(record), record['instances'])).encode())
+    return digest.hexdigest()
 
 
 @contextmanager
@@ -88,18 +105,24 @@ def _complaint(output: str, status: int) -> str:
 
 @dataclass(frozen=True)
 class Run:
-    """A training with these `settings` and this many `processes`. Its files go in `folder`."""
+    """A training with these `settings` and this many `processes`. Its files go in `folder`.
+
+    `data` is its `data_digest`.
+    """
 
     folder: Path
     settings: Settings
     processes: int = 1
+    data: str = ''
 
     @property
     def log(self) -> Path:
         return self.folder / 'output.log'
 
     def _record(self) -> str:
-        return json.dumps({**self.settings, '--processes': self.processes}, indent=1)
+        return json.dumps(
+            {**self.settings, '--processes': self.processes, 'the data': self.data}, indent=1
+        )
 
     def metrics(self) -> Metrics | None:
         """The final validation's metrics, or None if the run has not finished."""

@@ -1,11 +1,12 @@
 """Two disjoint slices of a training set: one to train on, and one to score on."""
 
 import copy
+from pathlib import Path
 
 import numpy as np
 from mmdet.registry import DATASETS
 
-from ..datasets.woodscape import BLOCK
+from ..datasets.grouping import BLOCKS, Picture, find_originals
 from ..errors import InputError
 from .config_files import Settings
 
@@ -24,7 +25,7 @@ def split_positions(
             f'the training set has {count} images, which cannot give slices of {train} to train '
             f'on and {held_out} to score on'
         )
-    size = min(BLOCK, max(1, held_out // 4))
+    size = min(BLOCKS[0], max(1, held_out // 4))
     ranks = np.random.RandomState(seed).permutation(count // size + 1)
     order = np.argsort(ranks[np.arange(count) // size], kind='stable')
     return np.sort(order[-train:]), np.sort(order[:held_out])
@@ -36,12 +37,16 @@ def _innermost(dataset: Settings) -> Settings:
     return _innermost(dataset['dataset']) if 'dataset' in dataset else dataset
 
 
-def _usable_indices(dataset: Settings) -> np.ndarray:
-    whole = np.arange(len(DATASETS.build({**dataset, 'indices': None, 'pipeline': []})))
-    chosen = dataset.get('indices')
+def _usable_pictures(settings: Settings) -> dict[int, Picture]:
+    """The training images, by their index in the whole dataset."""
+    dataset = DATASETS.build({**settings, 'indices': None, 'pipeline': []})
+    usable, chosen = np.arange(len(dataset)), settings.get('indices')
     if isinstance(chosen, int):
-        return whole[:chosen] if chosen >= 0 else whole[chosen:]
-    return whole if chosen is None else np.unique(whole[list(chosen)])
+        usable = usable[:chosen] if chosen >= 0 else usable[chosen:]
+    elif chosen is not None:
+        usable = np.unique(usable[list(chosen)])
+    paths = {index: dataset.get_data_info(index)['img_path'] for index in usable.tolist()}
+    return {index: Picture(path, Path(path)) for index, path in paths.items()}
 
 
 def on_training_slices(
@@ -50,8 +55,13 @@ def on_training_slices(
     """Settings that train on one slice of the training set and validate on another."""
     settings = copy.deepcopy(settings)
     dataset = _innermost(settings['train_dataloader']['dataset'])
-    indices = _usable_indices(dataset)
-    slices = [indices[p].tolist() for p in split_positions(len(indices), train, held_out, seed)]
+    pictures = _usable_pictures(dataset)
+    indices, originals = np.array(list(pictures)), np.array(find_originals([*pictures.values()]))
+    trained, held = split_positions(len(indices), train, held_out, seed)
+    trained = trained[~np.isin(originals[trained], originals[held])]  # Copies would leak.
+    if not len(trained):
+        raise InputError('every image of the training slice is a copy of one to be scored')
+    slices = [indices[trained].tolist(), indices[held].tolist()]
     dataset['indices'] = slices[0]
     # Not in `test_mode`: that turns `filter_cfg` off, and the indices would mean other images.
     pipeline = _innermost(settings['val_dataloader']['dataset'])['pipeline']

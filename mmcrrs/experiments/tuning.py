@@ -14,7 +14,7 @@ from typing import Any
 from ..errors import InputError, require_count
 from ..files import write_text
 from .config_files import Settings, write_config
-from .runs import Run, RunFailed, require_seed
+from .runs import Run, RunFailed, data_digest, require_seed
 
 FITNESS = 'polygon/mAP'
 THETA_RANGE = (2.0, 6.0)
@@ -102,7 +102,7 @@ def evolve(
     require_count('--processes', processes)
     require_seed(seed)
     settings = {**settings, 'randomness': {**(settings.get('randomness') or {}), 'seed': seed}}
-    tried = [own_genes(settings)]
+    tried, data = [own_genes(settings)], data_digest(settings)
     between = optuna.distributions.FloatDistribution
     space = {
         gene: between(*THETA_RANGE) if gene == 'theta' else between(*FACTOR_RANGE, log=True)
@@ -111,7 +111,7 @@ def evolve(
 
     def evaluate() -> Trial:
         number = len(tried) - 1
-        run = Run(work_dir / f'trial_{number:03}', with_genes(settings, tried[-1]), processes)
+        run = Run(work_dir / f'trial_{number:03}', with_genes(settings, tried[-1]), processes, data)
         return _evaluate(run, number, tried[-1])
 
     yield evaluate()

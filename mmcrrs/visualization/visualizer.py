@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import mmcv
 import numpy as np
 import shapely
 from mmdet.registry import VISUALIZERS
@@ -15,7 +14,9 @@ from mmengine.visualization import Visualizer
 from ..datasets.records import read_instances
 from ..errors import InputError
 from ..geometry import box_to_polygon
+from ..pixels import read_image
 from .drawing import Colour, class_colours, draw_polygons, palette_for
+from .picture_files import is_picture, remove_pictures, write_picture
 
 IGNORE_COLOUR = (170, 170, 170)
 
@@ -76,6 +77,8 @@ class PolygonVisualizer(Visualizer):
 
     # A plain attribute: the stock property is None on every rank but the first.
     dataset_meta: Any = None
+    # Of 16-bit images. The runner sets it, as the hook that reads them leaves them nearly black.
+    bit_depth: int | None = None
 
     def __init__(
         self, name: str = 'visualizer', rays: bool = False, truth: bool = False, **kwargs: Any
@@ -85,19 +88,24 @@ class PolygonVisualizer(Visualizer):
         self._written: dict[Path, str] = {}
 
     def _free_path(self, out_file: str, source: str) -> Path:
-        """Images from different folders can share a name, and none may replace its source."""
+        """Images from different folders can share a name, and only a picture may be replaced."""
         path, copies = Path(out_file), 0
         if source and path.exists() and path.samefile(source):
             raise InputError(f'{path}: the picture would overwrite its image; use another folder')
-        while self._written.setdefault(path, source) != source:
+        while (path.exists() and not is_picture(path)) or self._written.setdefault(
+            path, source
+        ) != source:
             copies += 1
             path = Path(out_file).with_stem(f'{Path(out_file).stem}_{copies}')
         return path
 
     def reserve(self, folder: str | Path, sources: Iterable[str]) -> None:
-        """Name the pictures of these images now, so that ranks that share them out agree."""
-        for source in sources:
-            self._free_path(str(Path(folder, Path(source).name)), source)
+        """Name the pictures of these images now, so that ranks that share them out agree.
+
+        The folder's earlier pictures of other images go, since they would pass for new ones.
+        """
+        names = [self._free_path(str(Path(folder, Path(s).name)), s) for s in sources]
+        remove_pictures(Path(folder), keep=names)
 
     def add_datasample(
         self,
@@ -115,6 +123,8 @@ class PolygonVisualizer(Visualizer):
         """Draw one sample on its original RGB image, with the arguments of MMDetection's own."""
         classes = self.dataset_meta['classes']
         palette = palette_for(len(classes), self.dataset_meta.get('palette'))
+        if self.bit_depth and data_sample.get('img_path'):
+            image = read_image(data_sample.img_path, self.bit_depth)[..., ::-1]
         image, panels = image.clip(0, 255).astype(np.uint8), []
         has_pred = draw_pred and 'pred_instances' in data_sample
         if draw_gt and 'instances' in data_sample and (self.truth or not has_pred):
@@ -131,4 +141,4 @@ class PolygonVisualizer(Visualizer):
             self.add_image(name, picture, step)
         else:
             path = self._free_path(out_file, data_sample.get('img_path') or '')
-            mmcv.imwrite(picture[..., ::-1], str(path))
+            write_picture(path, picture)

@@ -32,7 +32,9 @@ def test_a_training_checkpoint_alone_is_enough(trained, scenes):
     path = str(scenes / 'rgb_images' / '00002_RV.png')
     cfg = load_config(config, {'model.test_cfg.score_thr': 0})
     expected = inference_detector(init_detector(cfg, str(checkpoint), 'random', 'cpu'), path)
-    found = PolygonInferencer(checkpoint, 'cpu')(path, score_thr=0)['predictions'][0]
+    found = PolygonInferencer(checkpoint, 'cpu', max_per_img=100)(path, score_thr=0)['predictions'][
+        0
+    ]
     assert len(found['scores']) == 100
     # This model's scores are nearly all tied, so which polygons survive is up to rounding.
     np.testing.assert_allclose(found['scores'][0], expected.pred_instances.scores[0], rtol=1e-4)
@@ -107,6 +109,23 @@ def test_grey_alpha_and_deep_arrays_equal_their_colour_image(inferencer, image):
 def test_bad_input_is_named(scenes, source, options, message):
     with pytest.raises(InputError, match=message):
         PolygonInferencer(lively_model(scenes)[1], 'cpu')(source, **options)
+
+
+def test_a_cap_that_costs_objects_is_named_once_and_can_be_lifted(scenes, image, log):
+    checkpoint = lively_model(scenes)[1]
+    lifted = PolygonInferencer(checkpoint, 'cpu', max_per_img=0)(image)['predictions'][0]
+    assert len(lifted['scores']) > 100 and 'more objects than' not in log()
+    capped = PolygonInferencer(checkpoint, 'cpu')([image, image])['predictions'][0]
+    assert capped['scores'] == lifted['scores'][:30]
+    assert log().count('than max_per_img=30 allows') == 1 and '--max-per-img 0' in log()
+    few = PolygonInferencer(checkpoint, 'cpu', nms_pre=5)(image)['predictions'][0]
+    assert len(few['scores']) <= 5 and 'than nms_pre=5 allows' in log()
+
+
+def test_12_bit_images_share_one_scale_in_a_call(inferencer, image):
+    pair = [image, image // 8]
+    deep = [own.astype(np.uint16) << 4 for own in pair]
+    assert inferencer(deep)['predictions'] == inferencer(pair)['predictions']
 
 
 def test_a_missing_device_is_named(scenes):

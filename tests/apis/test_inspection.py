@@ -14,12 +14,12 @@ BAR = [[10, 50], [210, 70]]
 
 
 def write_config(folder, shapes, count=5, base='demo.py'):
-    """A config for black 240x120 images that each have these LabelMe shapes."""
+    """A config for nearly black 240x120 images that each have these LabelMe shapes."""
     for number in range(count):
-        save(folder / f'{number}.png', np.zeros((120, 240), np.uint8))
+        save(folder / f'{number}.png', np.full((120, 240), number, np.uint8))
         content = labelme(shapes, f'{number}.png', imageWidth=240, imageHeight=120)
         save(folder / f'{number}.json', content)
-    convert_dataset('labelme', folder, folder / 'coco.json')
+    convert_dataset('labelme', folder, folder / 'coco.json', boxes=True)
     make_config(folder / 'coco.json', folder / 'own.py', base=base)
     return folder / 'own.py'
 
@@ -39,7 +39,7 @@ def test_a_bar_passes_the_thresholds_below_its_fit(tmp_path, rays, iou, ap):
 
 
 def test_every_problem_is_listed_with_its_file(tmp_path, capsys):
-    config = write_config(tmp_path, [shape('bar', BAR, 'rectangle')], count=20)
+    config = write_config(tmp_path, [shape('bar', BAR, 'rectangle')], count=30)
     for number in range(12):
         (tmp_path / f'{number}.png').unlink()
     damaged = bytearray((tmp_path / '12.png').read_bytes())

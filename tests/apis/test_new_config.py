@@ -1,9 +1,10 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 import support
-from labelled import NAMES, labelme, objects_of, save, shape
+from labelled import NAMES, SIZE, labelme, objects_of, save, shape
 from mmdet.registry import DATASETS
 from mmengine import Config
 
@@ -19,8 +20,8 @@ SHIPPED = sorted(
 
 
 def write_data(folder, names=('car', 'bus'), count=10):
-    for number in range(count):
-        save(folder / 'photos' / f'{number}.png')
+    for number in range(1, count + 1):
+        save(folder / 'photos' / f'{number}.png', support.photo(f'{folder} {number}', SIZE))
         shapes = [shape(name) for name in names]
         save(folder / 'photos' / f'{number}.json', labelme(shapes, f'{number}.png'))
     convert_dataset('labelme', folder / 'photos', folder / 'coco.json')
@@ -90,16 +91,16 @@ def test_the_split_is_the_files_own_unless_a_ratio_is_given(data, tmp_path):
         make_config(marked, tmp_path / 'own.py', images=data.parent, overwrite=True, **options)
         return {path.stem for path in images_of(load_config(tmp_path / 'own.py'), 'val_dataloader')}
 
-    assert val() == {'0'}
+    assert val() == {'1'}
     first, second = val(val_ratio=1 / 3), val(val_ratio=1 / 3, seed=1)
-    assert len(first) == len(second) == 3 and first != second and '1' not in first | second
+    assert {len(first), len(second)} <= {2, 3, 4} and first != second and '10' not in first | second
 
 
 def test_a_validation_file_may_lack_a_class(tmp_path):
     train, val = write_data(tmp_path / 'train', count=2), write_data(tmp_path / 'val', ['car'], 1)
     assert "in val: ['bus']" in make_config(train, tmp_path / 'own.py', val=val)
     cfg = load_config(tmp_path / 'own.py')
-    assert images_of(cfg, 'test_dataloader') == {tmp_path / 'val' / 'photos' / '0.png'}
+    assert images_of(cfg, 'test_dataloader') == {tmp_path / 'val' / 'photos' / '1.png'}
     assert objects_of(build(cfg, 'val_dataloader'))[0][0] == 'car'
 
 
@@ -122,7 +123,7 @@ def test_class_names_stay_text_through_training_and_its_dump(tmp_path):
     'options, cause',
     [
         (dict(classes=['car', 'persno']), r"\['persno'\] are not among its own, \['bus', 'car'\]"),
-        (dict(images='nowhere'), 'photos/0.png is not in .*nowhere'),
+        (dict(images='nowhere'), 'photos/1.png is not in .*nowhere'),
         (dict(val_ratio=20), 'between 0 and 1'),
         (dict(val='val.json', val_ratio=0.1), 'not both'),
         (dict(base='nosuch.py'), 'no such config'),
@@ -144,19 +145,58 @@ def test_a_config_is_not_overwritten_unasked(data, tmp_path):
     assert mine.read_text() == '# mine'
 
 
-@pytest.mark.parametrize(('objects', 'top_k'), [(2, 50), (30, 300), (400, 2000)])
-def test_the_refiner_reaches_every_object_of_a_crowded_set(objects, top_k, tmp_path):
-    support.write_coco(tmp_path, [dict(segmentation=[[0, 0, 9, 0, 0, 9]])] * objects)
-    make_config(tmp_path / 'coco.json', tmp_path / 'mine.py', val=tmp_path / 'coco.json')
-    assert load_config(tmp_path / 'mine.py').model.bbox_head.refiner.top_k == top_k
+@pytest.mark.parametrize(
+    'marks',
+    [('Train', 'Val', 'Test'), ('train', 'valid', 'test'), ('training', 'validation', 'TESTING')],
+)
+def test_the_files_split_is_kept_however_it_is_spelt(data, tmp_path, marks):
+    content = json.loads(data.read_text())
+    for image, index in zip(content['images'], [1, 2, 2, *[0] * 7], strict=True):
+        image['split'] = marks[index]
+    make_config(save(tmp_path / 'marked.json', content), tmp_path / 'own.py', images=data.parent)
+    train, val = (images_of(load_config(tmp_path / 'own.py'), name) for name in LOADERS[:2])
+    names = [Path(image['file_name']).name for image in content['images']]
+    assert ({p.name for p in train}, {p.name for p in val}) == (set(names[3:]), {names[0]})
 
 
-def test_a_refiner_at_its_default_reach_keeps_it(tmp_path):
-    support.write_coco(tmp_path, [dict(segmentation=[[0, 0, 9, 0, 0, 9]])])
-    base, data = tmp_path / 'base.py', tmp_path / 'coco.json'
-    base.write_text(
-        f'_base_ = {str(support.CONFIGS / "demo.py")!r}\n'
-        "model = dict(bbox_head=dict(refiner=dict(type='RayRefiner')))"
-    )
-    make_config(data, tmp_path / 'mine.py', base=base, val=data)
-    assert load_config(tmp_path / 'mine.py').model.bbox_head.refiner.top_k == 300
+@pytest.mark.parametrize(
+    ('marks', 'options', 'cause'),
+    [
+        (['val', 'test', None], {}, r'1 image\(s\) have no split.*--val-ratio'),
+        (['train', 'test', None], {}, 'have no split'),
+        (['val', 'holdout', 'train'], dict(val_ratio=0.2), "got 'holdout'"),
+        (['val', 'test', 'train'], dict(val='marked.json'), 'marked test or val'),
+    ],
+)
+def test_half_a_split_is_an_error(data, tmp_path, monkeypatch, marks, options, cause):
+    monkeypatch.chdir(tmp_path)
+    content = json.loads(data.read_text())
+    for image, mark in zip(content['images'], [*marks, *['train'] * 7], strict=True):
+        image.update(split=mark, file_name=str(data.parent / image['file_name']))
+    with pytest.raises(InputError, match=rf'marked\.json: .*{cause}'):
+        make_config(save(tmp_path / 'marked.json', content), 'own.py', **options)
+
+
+@pytest.mark.parametrize(
+    'storage',
+    [
+        '/data/upload/3/{}',
+        '../../label-studio/data/media/upload/3/{}',
+        'C:\\Users\\x\\media\\{}',
+        '/data/local-files/?d=shots%2F{}',
+        's3://bucket/shots/{}',
+    ],
+)
+def test_label_studios_storage_paths_are_found_by_name(data, tmp_path, storage):
+    content = json.loads(data.read_text())
+    for image in content['images']:
+        image['file_name'] = storage.format(Path(image['file_name']).name)
+    shutil.copytree(data.parent / 'photos', tmp_path / 'images')
+    for images in (None, tmp_path / 'images'):
+        result = save(tmp_path / 'result.json', content)
+        make_config(result, tmp_path / 'own.py', images=images, overwrite=True)
+        train, val = (images_of(load_config(tmp_path / 'own.py'), name) for name in LOADERS[:2])
+        assert train | val == set((tmp_path / 'images').glob('*.png'))
+    content['images'][1]['file_name'] = '/data/upload/4/1.png'
+    with pytest.raises(InputError, match=r'would both be the image .*images/1\.png'):
+        make_config(save(result, content), tmp_path / 'other.py')

@@ -18,6 +18,7 @@ from mmcrrs import PolygonInferencer
 from mmcrrs.apis import load_config, run_prediction, run_test, score_predictions
 from mmcrrs.apis.images import list_images
 from mmcrrs.apis.prediction_file import prediction_file
+from mmcrrs.datasets.likeness import file_digest
 from mmcrrs.errors import InputError
 from mmcrrs.pixels import read_image
 
@@ -43,6 +44,7 @@ def test_the_file_equals_test_py_in_polygons_and_in_score(predict, scenes, folde
     image = read_image(folder / 'a.png')
     cv2.imwrite(str(folder / 'square.png'), cv2.resize(image, (140, 140)))
     cv2.imwrite(str(folder / 'wide.png'), cv2.resize(image[::-1], (301, 97)))
+    cv2.imwrite(str(folder / 'tall.png'), np.rot90(image))
     assert predict(folder, '--no-pictures') == 0
     saved = tmp_path / 'out' / 'predictions.json'
     assert list((tmp_path / 'out').iterdir()) == [saved]
@@ -69,7 +71,7 @@ def test_the_file_equals_test_py_in_polygons_and_in_score(predict, scenes, folde
 
     found, api = saved_detections(saved), PolygonInferencer(checkpoint, 'cpu')(folder)
     samples = pickle.loads((tmp_path / 'out.pkl').read_bytes())
-    assert list(found) == ['a.png', 'square.png', 'wide.png']
+    assert list(found) == ['a.png', 'square.png', 'tall.png', 'wide.png']
     for ours, sample, direct in zip(found.values(), samples, api['predictions'], strict=True):
         assert_same_detections(ours, sample['pred_instances'])
         assert_same_detections(ours, direct)
@@ -82,7 +84,8 @@ def test_the_file_equals_test_py_in_polygons_and_in_score(predict, scenes, folde
 def test_pycocotools_reads_the_file(predict, folder, tmp_path):
     predict(folder / 'a.png', '--score-thr', '0.35')
     coco = COCO(str(tmp_path / 'out' / 'predictions.json'))
-    assert coco.imgs == {1: dict(id=1, file_name='a.png', width=160, height=121)}
+    digest = file_digest(folder / 'a.png')
+    assert coco.imgs == {1: dict(id=1, file_name='a.png', digest=digest, width=160, height=121)}
     assert [category['name'] for category in coco.cats.values()] == CLASSES
     assert list(coco.anns) == list(range(1, len(coco.anns) + 1)) != []
     for annotation in coco.anns.values():
@@ -123,6 +126,7 @@ def test_unreadable_images_are_named_and_the_rest_finished(predict, folder, tmp_
         'cut.png': content[:-900],
         'damaged.png': content[:900] + bytes(50) + content[950:],
         'empty.png': b'',
+        'zeros.jpg': cv2.imencode('.jpg', image)[1].tobytes()[:1500] + bytes(3000),
         'text.jpg': b'not an image at all',
     }
     for name, data in bad.items():
@@ -136,6 +140,41 @@ def test_unreadable_images_are_named_and_the_rest_finished(predict, folder, tmp_
     with pytest.raises(InputError, match=r'cut\.png'):
         predict(folder / 'cut.png', out=tmp_path / 'none')
     assert not list((tmp_path / 'none').iterdir())
+
+
+def test_overwriting_removes_the_earlier_runs_pictures_and_nothing_else(predict, folder, tmp_path):
+    for suffix in ('bmp', 'jpg', 'tif', 'webp'):
+        cv2.imwrite(str(folder / f'b.{suffix}'), read_image(folder / 'a.png'))
+    predict(folder)
+    pictures = tmp_path / 'out' / 'pictures'
+    shutil.copy(folder / 'b.jpg', pictures / 'mine.jpg')
+    (tmp_path / 'out' / 'predictions.mp4').touch()
+    predict(folder / 'a.png', '--overwrite')
+    assert sorted(path.name for path in pictures.iterdir()) == ['a.png', 'mine.jpg']
+    assert not (tmp_path / 'out' / 'predictions.mp4').exists()
+    predict(folder / 'a.png', '--overwrite', '--no-pictures')
+    assert [path.name for path in pictures.iterdir()] == ['mine.jpg']
+
+
+def test_predictions_of_one_camera_are_not_scored_against_another(predict, scenes, tmp_path):
+    for camera, source in (('cam1', '00001_FV'), ('cam2', '00002_RV'), ('copy', '00002_RV')):
+        (tmp_path / camera).mkdir()
+        shutil.copy(scenes / 'rgb_images' / f'{source}.png', tmp_path / camera / '0001.png')
+        predict(tmp_path / camera, '--no-pictures', out=tmp_path / f'{camera}_out')
+    truth = json.loads((tmp_path / 'cam2_out' / 'predictions.json').read_text())
+    truth['images'][0]['file_name'] = 'cam2/0001.png'
+    (tmp_path / 'truth.json').write_text(json.dumps(truth))
+
+    def score(camera):
+        found = tmp_path / f'{camera}_out' / 'predictions.json'
+        return score_predictions(found, tmp_path / 'truth.json')['polygon/mAP']
+
+    assert score('cam2') == score('copy') == 1
+    for _ in ('by content', 'and, without the images, by folder'):
+        with pytest.raises(InputError, match=r'cam1/0001\.png has the name of .*cam2/0001'):
+            score('cam1')
+        shutil.rmtree(tmp_path / 'cam2', ignore_errors=True)
+    assert score('cam2') == 1
 
 
 def test_nothing_is_overwritten_unasked(predict, folder, tmp_path):

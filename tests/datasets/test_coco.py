@@ -38,6 +38,39 @@ def test_parts_masks_and_crowds(tmp_path):
     assert ignored.tolist() == [False, False, True, False, False]
 
 
+def mask(**others):
+    return dict(segmentation=dict(size=[80, 100], counts=[800, 80, 7120]), iscrowd=1) | others
+
+
+@pytest.mark.parametrize(
+    ('annotations', 'options', 'expected'),
+    [
+        ([dict(segmentation=[SQUARE], iscrowd=v) for v in ('0', 'false', None, 0.0)], {}, [0] * 4),
+        ([dict(segmentation=[SQUARE], iscrowd=v) for v in ('1', True, 1)], {}, [1] * 3),
+        ([dict(segmentation=[SQUARE], ignore=v) for v in ('0', '1')], {}, [0, 1]),
+        # COCO's: one crowd of a class.
+        ([dict(segmentation=[SQUARE]), mask()], {}, [0, 1]),
+        ([dict(segmentation=[SQUARE]), mask()], dict(mask_crowds=False), [0, 0]),
+        # CVAT's: several masks of a class, or nothing but masks, or its attributes.
+        ([dict(segmentation=[SQUARE]), mask(), mask()], {}, [0, 0, 0]),
+        ([dict(segmentation=[SQUARE]), mask(), mask()], dict(mask_crowds=True), [0, 1, 1]),
+        ([mask()], {}, [0]),
+        ([dict(segmentation=[SQUARE]), mask(attributes=dict(occluded=False))], {}, [0, 0]),
+        # A file that has unflagged masks too means its flags.
+        ([mask(iscrowd=0), mask(), mask()], {}, [0, 1, 1]),
+    ],
+)
+def test_what_is_a_crowd(tmp_path, annotations, options, expected):
+    assert read(write_coco(tmp_path, annotations), **options)[2].tolist() == expected
+
+
+def test_a_missing_image_is_not_replaced_by_a_namesake(tmp_path):
+    arguments = write_coco(tmp_path, [], images=[dict(id=0, file_name='cam1/a.png')])
+    (tmp_path / 'cam1').mkdir()
+    with pytest.raises(InputError, match=r'cam1/a\.png is missing'):
+        read(arguments)
+
+
 @pytest.mark.parametrize('categories', [STREET, STREET[::-1]])
 def test_labels_follow_the_configured_names_whatever_the_ids(tmp_path, categories, log):
     annotations = [dict(segmentation=[SQUARE], category_id=key) for key in (3, 7, 90)]
@@ -77,6 +110,7 @@ def test_degenerate_shapes_are_dropped_counted_and_named(tmp_path, log):
         (dict(segmentation=[[1.0] * 200_002]), 'the limit is 100,000'),
         (dict(segmentation=dict(size=[8, 10], counts=[80])), 'mask has size'),
         (dict(segmentation=dict(size=[80, 100], counts=[5, 5])), 'do not add up'),
+        (dict(segmentation=[SQUARE], iscrowd='maybe'), 'iscrowd must be 0 or 1'),
         (dict(segmentation=[SQUARE], image_id=4), 'has no image 4'),
         (dict(segmentation=[SQUARE], category_id=4), 'has no category 4'),
     ],

@@ -1,16 +1,14 @@
 import json
+import shutil
 
 import cv2
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given
-from hypothesis import strategies as st
-from support import box_ring
+from support import box_ring, photo
 
-from mmcrrs.datasets import WoodScapeDataset, woodscape
+from mmcrrs.datasets import WoodScapeDataset
 from mmcrrs.datasets.records import NO_CLASS, read_instances
-from mmcrrs.datasets.splits import validation_mask
 from mmcrrs.errors import InputError
 
 RING = box_ring(10, 10, 30, 20)
@@ -24,7 +22,7 @@ def write(root, files):
     for folder in ('rgb_images', 'instance_annotations'):
         (root / folder).mkdir(exist_ok=True)
     for name, pieces in files.items():
-        cv2.imwrite(str(root / f'rgb_images/{name}.png'), np.zeros((48, 64, 3), np.uint8))
+        cv2.imwrite(str(root / f'rgb_images/{name}.png'), photo(name))
         body = dict(image_width=64, image_height=48, annotation=pieces, job_id=1)
         (root / f'instance_annotations/{name}.json').write_text(json.dumps({'any key': body}))
     return str(root)
@@ -166,29 +164,46 @@ def test_a_split_list_as_windows_saves_it(tmp_path):
 
 
 def test_the_seeded_split_is_a_partition_into_blocks(tmp_path):
-    root = write(tmp_path, {f'{i:05}_FV': [] for i in range(40)})
+    root = write(tmp_path, {f'{i:05}_FV': [] for i in range(120, 320)})
     train, val, *others = (
         names(WoodScapeDataset(data_root=root, split=split, val_ratio=0.2, seed=seed))
         for split, seed in (('train', 0), ('val', 0), ('val', 1), ('val', 3), ('val', 4))
     )
-    assert sorted(train + val) == [f'{i:05}_FV' for i in range(40)]
-    assert [int(name[:5]) - int(val[0][:5]) for name in val] == list(range(8))
+    assert sorted(train + val) == [f'{i:05}_FV' for i in range(120, 320)]
+    assert [int(name[:5]) - int(val[0][:5]) for name in val] == list(range(40))
     assert any(other != val for other in others)
 
 
-def test_the_full_size_split_keeps_a_scene_together():
-    held = validation_mask(woodscape._blocks([f'{i:05}_fv' for i in range(8234)], 0.05), 0.05, 0)
-    assert held.sum() == pytest.approx(412, abs=20)
-    assert (np.flatnonzero(np.diff(held)) % woodscape.BLOCK == woodscape.BLOCK - 1).all()
+def test_the_archives_read_as_they_unpack(scenes, tmp_path):
+    inner = dict(calibration_data='calibration')
+    for folder in ('rgb_images', 'instance_annotations', 'calibration_data'):
+        shutil.copytree(scenes / folder, tmp_path / folder / inner.get(folder, folder))
+        (tmp_path / folder / 'class_info.json').write_text('{"classes": []}')
+        (tmp_path / folder / 'readme.txt').write_text('Read me.')
+        # The test set's numbers start again.
+        shutil.copytree(scenes / folder, tmp_path / folder / f'{inner.get(folder, folder)}(test)')
+    (tmp_path / 'calibration_data/calibration/00000_FV_copy.json').write_text('no frame')
+
+    def content(root):
+        dataset = WoodScapeDataset(data_root=str(root), split='train')
+        return [dict(dataset.get_data_info(i), img_path=None) for i in range(len(dataset))]
+
+    assert content(tmp_path) == content(scenes) != []
+    assert all('lens' in record for record in content(tmp_path))
+    shutil.copy(scenes / 'rgb_images/00001_FV.png', tmp_path / 'rgb_images')
+    with pytest.raises(InputError, match=r'00001_FV\.png has the same name'):
+        content(tmp_path)
 
 
-@given(
-    st.lists(st.integers(0, 30), min_size=2, unique=True), st.floats(0.01, 0.99), st.integers(0, 9)
-)
-def test_a_split_ignores_order_and_leaves_neither_side_empty(groups, ratio, seed):
-    held = validation_mask(groups, ratio, seed)
-    assert 0 < held.sum() < len(groups)
-    assert validation_mask(groups[::-1], ratio, seed)[::-1].tolist() == held.tolist()
+def test_a_calibration_of_other_proportions_is_not_stretched_unasked(scenes, tmp_path):
+    root = write(tmp_path, {'1_FV': []})
+    cv2.imwrite(f'{root}/rgb_images/1_FV.png', photo(0, (48, 48)))
+    (tmp_path / 'instance_annotations/1_FV.json').write_text('{"": {"annotation": []}}')
+    arguments = dict(data_root=root, calibration=str(scenes / 'calibration_data/00001_FV.json'))
+    with pytest.raises(InputError, match=r'1_FV\.png is 48x48, .* 160x121 .*stretched=True'):
+        WoodScapeDataset(**arguments)
+    lens = WoodScapeDataset(**arguments, stretched=True).get_data_info(0)['lens']
+    assert lens.center == pytest.approx((24, 24), abs=0.3)
 
 
 def test_synthetic_scenes_come_with_their_lens(scenes):

@@ -79,6 +79,7 @@ def test_five_images_score_the_same_on_one_rank_and_on_two(trained, scenes, tmp_
     names = sorted(path.name for path in (root / 'rgb_images').iterdir())[:5]
     (root / 'five.txt').write_text('\n'.join(names))
     options = {'test_dataloader.dataset.ann_file': 'five.txt', 'model.test_cfg.score_thr': 0}
+    options |= {'model.test_cfg.max_per_img': 100, 'score_trained': True}
     cfg = load_config(trained[0], options, work_dir=tmp_path, data_root=root)
     cfg.dump(str(tmp_path / 'five.py'))
     run_test(cfg, trained[1], out=str(tmp_path / 'found.pkl'))

@@ -62,3 +62,12 @@ def test_a_config_in_the_stock_style_keeps_its_own_paths(tmp_path):
 def test_a_bad_config_is_a_clear_error(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         load_config(child(tmp_path, text))
+
+
+@pytest.mark.parametrize('epochs', [1, 2, 5, 16])
+def test_a_short_run_keeps_a_last_stage_without_mosaic(epochs):
+    for name in ('yolox_s_crrs_plus.py', 'resnet18_crrs_plus_cpu.py', 'yolox_s_crrs_mosaic.py'):
+        hook = load_config(name, max_epochs=epochs).default_hooks.mosaic_off
+        assert 1 <= hook.num_last_epochs <= max(1, epochs / 4)
+    peer = load_config('resnet18_rtmdet_ins_cpu.py', max_epochs=epochs)
+    assert peer.default_hooks.mosaic_off.switch_epoch < epochs

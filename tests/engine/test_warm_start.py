@@ -129,6 +129,7 @@ def test_the_switch_starts_a_run_and_not_a_resume(cfg, box_model, box_file, tmp_
 
 def test_the_tool_writes_a_checkpoint_that_predicts(cfg, box_file, tmp_path):
     cfg.test_dataloader.dataset.class_tags = {name: [name] for name in [*CLASSES[:7], 'new']}
+    cfg.model.test_cfg.max_per_img = 100
     cfg.dump(tmp_path / 'config.py')
     argv = [str(tmp_path / 'config.py'), str(box_file), str(tmp_path / 'star.pth')]
     support.tool('convert_box_checkpoint').main(argv)
@@ -139,9 +140,20 @@ def test_the_tool_writes_a_checkpoint_that_predicts(cfg, box_file, tmp_path):
         convert_box_checkpoint(cfg, box_file, box_file, overwrite=True)
 
 
+def test_a_box_model_that_was_trained_on_other_inputs_is_refused(cfg, box_file, tmp_path):
+    checkpoint = torch.load(box_file, weights_only=True)
+    inputs = 'mean=[123.0, 116.0, 103.0], std=[58.0, 57.0, 57.0], bgr_to_rgb=True'
+    checkpoint['meta']['cfg'] = f'model = dict(data_preprocessor=dict({inputs}))'
+    torch.save(checkpoint, tmp_path / 'normalised.pth')
+    with pytest.raises(InputError, match=r'normalised\.pth: .*other inputs.*123\.0'):
+        convert_box_checkpoint(copy.deepcopy(cfg), tmp_path / 'normalised.pth', tmp_path / 'a.pth')
+    cfg.model.data_preprocessor.update(mean=[123, 116, 103], std=[58, 57, 57], bgr_to_rgb=True)
+    assert convert_box_checkpoint(cfg, tmp_path / 'normalised.pth', tmp_path / 'a.pth').weights
+
+
 def test_a_refiner_leaves_the_converted_polygons_as_they_are(cfg, box_file, tmp_path):
     image = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
-    found = []
+    found, cfg.model.test_cfg.max_per_img = [], 100
     for name, refiner in dict(plain=None, refined=dict(type='RayRefiner')).items():
         cfg.model.bbox_head.update(num_rays=36, truth='outline', refiner=refiner)
         convert_box_checkpoint(copy.deepcopy(cfg), box_file, tmp_path / f'{name}.pth')

@@ -127,11 +127,11 @@ def test_is_close_to_pycocotools_on_slanted_shapes():
     assert score([sample(*image) for image in images])['mAP'] == pytest.approx(expected, abs=0.005)
 
 
-def test_150_perfect_predictions_score_one_with_a_cap_of_300(log):
+def test_150_perfect_predictions_score_one_unless_a_cap_is_set(log):
     rings = [box_ring(x, y, x + 15, y + 15) for x in range(0, 300, 20) for y in range(0, 200, 20)]
     samples = [sample([(r, 0, 0) for r in rings], [(r, 0, 0.5) for r in rings], img_id=0)]
-    assert score(samples, max_dets=300)['mAP'] == 1
-    assert score(samples)['mAP'] == pytest.approx(67 / 101)
+    assert score(samples)['mAP'] == 1
+    assert score(samples, max_dets=100)['mAP'] == pytest.approx(67 / 101)
     assert 'An image has 150 objects of one class, but only 100' in log()
 
 

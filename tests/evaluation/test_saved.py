@@ -33,9 +33,9 @@ def truth():
 
 @pytest.fixture
 def perfect():
-    """The same objects under other ids, other folders and another spelling of the accent."""
+    """The same objects under other ids, longer paths and another spelling of the accent."""
     return dict(
-        images=[dict(id=0, file_name='C:\\x\\e\u03019.png'), dict(id=1, file_name='é5.png')],
+        images=[dict(id=0, file_name='C:\\x\\Day\\e\u03019.png'), dict(id=1, file_name='é5.png')],
         categories=[dict(id=7, name='bus'), dict(id=3, name='car')],
         annotations=[
             dict(image_id=1, category_id=3, score=0.5, segmentation=square(5, 5)),
@@ -121,6 +121,18 @@ def test_namesakes_are_told_apart_by_their_folder(score, truth, perfect):
     assert score(perfect)['polygon/mAP'] == 1
 
 
+def test_a_namesake_in_another_folder_is_another_image(score, truth, perfect):
+    perfect['images'][1]['file_name'] = 'night/é5.png'
+    for only_listed in (False, True):
+        with pytest.raises(InputError, match=r'night/é5\.png has the name of .*day/é5.*--by-name'):
+            score(perfect, only_listed=only_listed)
+    assert score(perfect, by_name=True)['polygon/mAP'] == 1
+    perfect['images'].append(dict(id=2, file_name='day/é5.png'))
+    assert score(perfect)['polygon/class/car'] == 0
+    perfect['annotations'][0]['image_id'] = 2
+    assert score(perfect)['polygon/mAP'] == 1
+
+
 @pytest.mark.parametrize(
     ('table', 'change', 'message'),
     [
@@ -131,7 +143,7 @@ def test_namesakes_are_told_apart_by_their_folder(score, truth, perfect):
         ('annotations', dict(segmentation=None), "'bbox' is missing"),
         ('annotations', dict(segmentation=dict(size=[7, 9], counts=[63])), 'its mask has size'),
         ('images', dict(width=45, height=35), '45x35 here, but 90x70'),
-        ('images', dict(id=1), 'same id'),
+        ('images', dict(id=1), 'several images have the id 1'),
         ('images', dict(file_name='é5.png'), 'twice'),
     ],
 )

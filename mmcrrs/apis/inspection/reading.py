@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mmdet.registry import DATASETS
-from rich.console import Console
-from rich.progress import track
 
 from ...datasets.base import PolygonDataset, Record
 from ...datasets.records import Findings
+from ...datasets.wrappers import leaves, settle_bit_depth
 from ...engine.switches import nested_dicts
 from ...errors import InputError
-from ...pixels import read_image
+from ...pixels import decode_image
+from ...progress import track
 
 
 @dataclass
@@ -24,6 +24,7 @@ class Split:
     """The data of one loader. `dataset` gives its augmented samples, and is None if it failed."""
 
     dataset: Any = None
+    bit_depth: int | None = None
     classes: list[str] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
@@ -38,13 +39,6 @@ def quiet_logs() -> Iterator[None]:
         yield
     finally:
         logging.disable(before)
-
-
-def _leaves(dataset: Any) -> list[PolygonDataset]:
-    if isinstance(dataset, PolygonDataset):
-        return [dataset]
-    inner = dataset.datasets if hasattr(dataset, 'datasets') else [dataset.dataset]
-    return [leaf for child in inner for leaf in _leaves(child)]
 
 
 def _lenient(dataset: dict[str, Any], num_rays: int) -> dict[str, Any]:
@@ -66,17 +60,18 @@ def _lenient(dataset: dict[str, Any], num_rays: int) -> dict[str, Any]:
     return dataset
 
 
-def read_split(dataset: dict[str, Any], num_rays: int) -> Split:
+def read_split(dataset: dict[str, Any], num_rays: int, bit_depth: int | None) -> Split:
     """Build a dataset from its config. Whatever stops that becomes one of the errors."""
     split, dataset = Split(), _lenient(dataset, num_rays)
     try:
         with quiet_logs():
-            split.dataset = DATASETS.build(dataset)
+            built = DATASETS.build(dataset)
+            split.dataset, split.bit_depth = built, settle_bit_depth(built, bit_depth)
     except InputError as error:
         split.findings.errors.append(str(error))
         return split
     split.classes = list(split.dataset.metainfo['classes'])
-    for leaf in _leaves(split.dataset):
+    for leaf in leaves(split.dataset):
         split.findings.extend(leaf.findings)
         split.records += [leaf.get_data_info(index) for index in range(len(leaf))]
     return split
@@ -85,7 +80,7 @@ def read_split(dataset: dict[str, Any], num_rays: int) -> Split:
 def _decoding_error(record: Record) -> str | None:
     path, size = record['img_path'], (record['width'], record['height'])
     try:
-        decoded = read_image(path).shape[1::-1]
+        decoded = decode_image(path).shape[1::-1]
     except InputError as error:
         return str(error)
     return (
@@ -95,8 +90,6 @@ def _decoding_error(record: Record) -> str | None:
 
 def decoding_errors(records: list[Record]) -> list[str]:
     """Datasets read only headers. Damage further in would otherwise stop training mid-epoch."""
-    console = Console(stderr=True)
-    options: dict[str, Any] = dict(console=console, transient=True, disable=not console.is_terminal)
     with ThreadPoolExecutor(4) as pool:
-        results = track(pool.map(_decoding_error, records), 'Decoding', len(records), **options)
+        results = track(pool.map(_decoding_error, records), 'Decoding', len(records))
         return [error for error in results if error]

@@ -1,7 +1,6 @@
 """The inspection from start to end, and its text."""
 
 import math
-import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ from mmengine import Config
 from mmengine.registry import init_default_scope
 from mmengine.runner import set_random_seed
 
+from ...engine.history import record_digest
 from ...engine.switches import get_img_scale
 from ...errors import InputError
 from ...files import write_text
@@ -78,9 +78,17 @@ def _add_findings(result: Inspection, splits: dict[str, Split], decode: bool) ->
         result.warnings += split.findings.dropped
         notes |= split.findings.notes  # Two splits of one file have the same notes.
     result.warnings += [f'{count} x {note}' for note, count in sorted(notes.items())]
-    paths = [{os.path.realpath(r['img_path']) for r in s.records} for s in splits.values()]
-    if len(paths) == 2:
-        result.warnings += [f'{p}: in both train and val' for p in sorted(paths[0] & paths[1])]
+    first = next(iter(splits.values()))
+    result._sections += filter(None, [first.findings.split])
+    if first.bit_depth:
+        result._sections.append(f'16-bit images are read at a bit_depth of {first.bit_depth}.')
+    if len(splits) == 2:
+        trained = set(map(record_digest, splits['train'].records))
+        result.warnings += [
+            f'{record["img_path"]}: in both train and val, so it is left out of the score'
+            for record in splits['val'].records
+            if record_digest(record) in trained
+        ]
 
 
 def _add_fits(
@@ -164,7 +172,11 @@ def inspect_dataset(
     init_default_scope(cfg.get('default_scope', 'mmdet'))
     rays = cfg.get('model', {}).get('bbox_head', {}).get('num_rays', 24)
     loaders = {name: cfg.get(f'{name}_dataloader') for name in ('train', 'val')}
-    splits = {name: read_split(own.dataset, rays) for name, own in loaders.items() if own}
+    splits = {
+        name: read_split(own.dataset, rays, cfg.get('bit_depth'))
+        for name, own in loaders.items()
+        if own
+    }
     if not splits:
         raise InputError('the config has neither a train_dataloader nor a val_dataloader')
     result = Inspection()

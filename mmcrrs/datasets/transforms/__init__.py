@@ -2,10 +2,12 @@
 
 from .affine import CenteredAffine
 from .fisheye import RandomFisheye
+from .loading import LoadImageFromFile
 from .outlines import LoadOutlines, PackPolygonInputs, SampleEqualAngleRays
 
 __all__ = [
     'CenteredAffine',
+    'LoadImageFromFile',
     'LoadOutlines',
     'PackPolygonInputs',
     'RandomFisheye',

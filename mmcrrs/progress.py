@@ -1,0 +1,16 @@
+"""Progress bars that show only on a terminal, and leave no line behind."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from rich import progress
+from rich.console import Console
+
+T = TypeVar('T')
+
+
+def track(items: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
+    """The items, with a bar on standard error while they are used up."""
+    console = Console(stderr=True)
+    hidden = not console.is_terminal
+    return progress.track(items, title, total, console=console, transient=True, disable=hidden)
