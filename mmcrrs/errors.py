@@ -54,6 +54,8 @@ def naming(source: object) -> Iterator[None]:
 
 def report_errors(main: Callable[[], int | None]) -> None:
     """Run a tool's `main` and exit with its status. Bad input gives a message and no traceback."""
+    # A class name that the terminal cannot show must not end the tool.
+    sys.stdout.reconfigure(errors='backslashreplace')  # type: ignore[union-attr]
     try:
         status = main()
     except (InputError, FloatingPointError, OSError) as error:

@@ -119,11 +119,6 @@ class PathIndex(Generic[T]):
             )
         return found[0][1] if found else None
 
-    def namesake(self, path: object) -> object | None:
-        """Some path with the same file name, in whatever folder. It is for messages."""
-        key = tuple(_backwards(fold(path))[:1])
-        return next((entry[0] for entry in self._whole.get(key) or self._ends.get(key, ())), None)
-
 
 def by_stem(paths: Iterable[Path], folder: Path, errors: list[str]) -> dict[str, Path]:
     """Files by their folded path below `folder`, less the suffix. A clash goes to `errors`."""

@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from .errors import InputError, naming, require_count
 
@@ -59,7 +59,7 @@ def check_image_size(width: int, height: int) -> None:
 
 
 @contextmanager
-def _opened(file: IO[bytes]) -> Iterator[Image.Image]:
+def _opened(file: IO[bytes]) -> Iterator[ImageFile.ImageFile]:
     try:
         yield Image.open(file)
     except Image.UnidentifiedImageError as error:

@@ -82,7 +82,7 @@ def look_alikes(small: np.ndarray) -> Iterator[tuple[int, int]]:
         close = distances[row] <= TOLERANCE
         gaps = np.abs(small[usable[nearest[row, close]]] - small[usable[row]]).max(1)
         alike[row, close] = gaps <= TOLERANCE
-    still = alike.all(1)
+    still = alike.sum(1) > MAX_COPIES
     for row, column in zip(*np.nonzero(alike), strict=True):
         if not (still[row] or still[other := nearest[row, column]]):
             yield int(usable[row]), int(usable[other])

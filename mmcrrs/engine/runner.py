@@ -71,6 +71,7 @@ class PolygonRunner(CompatRunner):
     _classes: list[str] | None = None
     _training = _building_train_loop = _has_config_copy = False
     _has_loaded: bool
+    _resume: bool
     _load_from: str | None
     _work_dir: str
 
@@ -152,7 +153,7 @@ class PolygonRunner(CompatRunner):
         if not dataloader.get('num_workers'):
             dataloader['persistent_workers'] = False  # torch refuses it without workers.
         _follow_head(dataloader, head)
-        loader = self._build_split(dataloader, *args, **kwargs)
+        loader: Any = self._build_split(dataloader, *args, **kwargs)
         self._check_classes(list(loader.dataset.metainfo['classes']), head)
         self._share_bit_depth(loader.dataset)
         if self._building_train_loop:
