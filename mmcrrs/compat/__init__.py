@@ -1,6 +1,6 @@
 """Every remedy for the upstream stack. This must be imported before anything from MMDetection."""
 
-from .openmp import shorten_waits
+from .openmp import keep_teams_whole, shorten_waits
 
 shorten_waits()  # Before anything imports torch.
 
@@ -15,5 +15,6 @@ from .device import choose_device  # noqa: E402
 
 register_loaders()
 choose_device()
+keep_teams_whole()
 
 __all__ = ['load_checkpoint']

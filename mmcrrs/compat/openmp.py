@@ -1,4 +1,4 @@
-"""Keeps torch's threads from spinning while they wait for one that has no core.
+"""Keeps torch's threads working when another process is busy too.
 
 By default a waiting OpenMP thread spins for milliseconds. When another process takes a core, each
 of a step's many parallel operators then costs a whole time slice. A short spin still bridges the
@@ -16,6 +16,13 @@ import threading
 SHORT_WAITS = {'GOMP_SPINCOUNT': '2000', 'KMP_BLOCKTIME': '0'}
 
 
+def _runtime() -> ctypes.CDLL:
+    """The OpenMP that torch uses: symbols are looked up in a library's dependencies too."""
+    import torch
+
+    return ctypes.CDLL(torch._C.__file__)
+
+
 def _hold_sleeping_team(runtime: ctypes.CDLL, size: int, ready: threading.Event) -> None:
     """A team's threads live as long as the thread that started them."""
     nothing = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
@@ -29,7 +36,7 @@ def _shorten_running_waits() -> None:
 
     if (threads := torch.get_num_threads()) == 1:
         return
-    runtime = ctypes.CDLL(torch._C.__file__)  # Symbols are looked up in its dependencies too.
+    runtime = _runtime()
     if hasattr(runtime, 'kmp_set_blocktime'):
         runtime.kmp_set_blocktime(int(SHORT_WAITS['KMP_BLOCKTIME']))
     elif sys.platform == 'linux' and hasattr(runtime, 'GOMP_parallel'):
@@ -48,3 +55,14 @@ def shorten_waits() -> None:
     os.environ.update(SHORT_WAITS)
     if 'torch' in sys.modules:
         _shorten_running_waits()
+
+
+def keep_teams_whole() -> None:
+    """Undo what conda's OpenCV does as it loads: it lets OpenMP use fewer threads under load.
+
+    A convolution's backward pass then waits for ever for a thread that was never started.
+    """
+    import cv2  # noqa: F401
+
+    if hasattr(runtime := _runtime(), 'omp_set_dynamic'):
+        runtime.omp_set_dynamic(0)

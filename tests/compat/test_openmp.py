@@ -1,11 +1,13 @@
 """How long torch's threads spin, as the OpenMP runtime itself reports it."""
 
+import ctypes
 import os
 import re
 import subprocess
 import sys
 
 import pytest
+import torch
 from support import ROOT
 
 from mmcrrs.compat import openmp
@@ -45,6 +47,11 @@ def test_the_import_shortens_the_spin_and_chooses_the_device():
 
 def test_the_spin_is_shortened_after_torch_has_started_too():
     assert python(AFTER_TORCH).stdout == 'True\n'
+
+
+def test_openmp_may_not_shrink_a_team_under_load():
+    """conda's OpenCV allows it, and then a backward pass on a busy machine never ends."""
+    assert ctypes.CDLL(torch._C.__file__).omp_get_dynamic() == 0
 
 
 def test_the_users_own_policy_is_kept(monkeypatch):
