@@ -21,6 +21,8 @@ class BuildWithMimFiles(build_py):
         target = Path(self.build_lib, 'mmcrrs', '.mim')
         shutil.rmtree(target, ignore_errors=True)  # An earlier build's files would be shipped too.
         for source in (path for pattern in MIM_FILES for path in Path().glob(pattern)):
+            if source.name == 'benchmark.py':  # It runs `benchmarks/`, which stays in the checkout.
+                continue
             (target / source).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, target / source)
 

@@ -12,7 +12,7 @@ import torch
 
 import mmcrrs  # noqa: F401  (before anything from MMDetection)
 import support
-from mmcrrs.datasets.synthetic import write_dataset
+from mmcrrs.data_tools.synthetic import write_dataset
 from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import init_default_scope
 

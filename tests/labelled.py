@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from PIL import Image
 
+from mmcrrs.data_tools.convert import convert_dataset
 from mmcrrs.datasets import CocoPolygonDataset
-from mmcrrs.datasets.convert import convert_dataset
 from mmcrrs.datasets.records import read_instances
 
 SIZE = (80, 50)

@@ -11,10 +11,10 @@ import torch
 from mmdet.registry import MODELS
 from mmengine.registry import init_default_scope
 
-from mmcrrs.apis.images import list_images
-from mmcrrs.apis.settings import Settings
+from mmcrrs.checkpoints.format import inference_settings
 from mmcrrs.datasets import WoodScapeDataset
-from mmcrrs.engine.checkpoint_format import inference_settings
+from mmcrrs.inference.images import list_images
+from mmcrrs.inference.settings import Settings
 from mmcrrs.pixels import read_image
 
 CLASSES = list(WoodScapeDataset.METAINFO['classes'])

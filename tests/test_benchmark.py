@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from mmcrrs.benchmark import data, models, overlap, report, scoring
-from mmcrrs.benchmark.timing import Contest
-from mmcrrs.benchmark.trained import time_runs
+from benchmarks import data, models, overlap, report, scoring
+from benchmarks.timing import Contest
+from benchmarks.trained import time_runs
 from mmcrrs.errors import InputError
 from mmcrrs.geometry import polygon_iou
 from mmcrrs.geometry.overlap import box_to_polygon
@@ -60,9 +60,9 @@ def test_a_trained_run_is_timed_for_each_of_its_images(trained, tmp_path, monkey
         time_runs([tmp_path])
     shutil.copytree(trained[0].parent, tmp_path, dirs_exist_ok=True)
     shutil.copy(trained[0], tmp_path / 'config.py')
-    monkeypatch.setattr('mmcrrs.benchmark.trained.IMAGES', 1)
+    monkeypatch.setattr('benchmarks.trained.IMAGES', 1)
     monkeypatch.setattr(
-        'mmcrrs.benchmark.trained.median_seconds',
+        'benchmarks.trained.median_seconds',
         lambda jobs, _: [job() or 0.01 * n for n, job in enumerate(jobs, 1)],
     )
     assert time_runs([tmp_path, tmp_path]).split()[-6:] == ['|', '20.0', 'ms', '|', '2.00x', '|']

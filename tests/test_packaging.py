@@ -52,7 +52,9 @@ def test_mim_makes_data_trains_and_tests_from_a_wheel(tmp_path):
     shutil.rmtree(source)
     for folder, pattern in (('configs', '*.py'), ('tools', '*.py'), ('tools', '*.sh')):
         shipped = [path.relative_to(ROOT) for path in (ROOT / folder).rglob(pattern)]
-        assert [path for path in shipped if not (site / 'mmcrrs/.mim' / path).is_file()] == []
+        missing = {path.name for path in shipped if not (site / 'mmcrrs/.mim' / path).is_file()}
+        assert missing <= {'benchmark.py'}
+    assert list(site.rglob('benchmark*')) == []
     assert (site / 'mmcrrs/.mim/model-index.yml').read_text() == (
         ROOT / 'model-index.yml'
     ).read_text()

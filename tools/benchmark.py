@@ -1,6 +1,8 @@
 """Time the polygon code beside its peers, on one thread. Run it on an otherwise idle machine."""
 
 import argparse
+import sys
+from pathlib import Path
 
 
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
@@ -20,8 +22,8 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
 
 def main(argv: list[str] | None = None) -> None:
     args = parse_args(argv)
-    from mmcrrs.benchmark import ROWS, run_benchmarks
-    from mmcrrs.benchmark.trained import time_runs
+    from benchmarks import ROWS, run_benchmarks
+    from benchmarks.trained import time_runs
 
     if args.runs:
         print(time_runs(args.runs, args.device))
@@ -31,6 +33,7 @@ def main(argv: list[str] | None = None) -> None:
 
 if __name__ == '__main__':
     parse_args(None)  # Answers -h before the slow imports.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     from mmcrrs.errors import report_errors
 
     report_errors(main)

@@ -42,7 +42,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
 
 def main(argv: list[str] | None = None) -> None:
     args = parse_args(argv)
-    from mmcrrs.datasets.convert import convert_dataset
+    from mmcrrs.data_tools.convert import convert_dataset
 
     args.split = dict(args.split)
     summary = convert_dataset(**vars(args))

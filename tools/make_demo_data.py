@@ -21,7 +21,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
 def main(argv: list[str] | None = None) -> None:
     args = parse_args(argv)
     # Imported late so that --help does not wait for MMDetection.
-    from mmcrrs.datasets.synthetic import write_dataset
+    from mmcrrs.data_tools.synthetic import write_dataset
 
     written = write_dataset(args.out, args.images, args.width, args.seed, args.workers, args.hard)
     state = 'now holds' if written else 'already holds'

@@ -57,7 +57,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
 def main(argv: list[str] | None = None) -> int:
     args = parse_args(argv)
     from mmcrrs.apis import PolygonInferencer, import_modules, run_prediction
-    from mmcrrs.apis.inferencer import DRAWN_SCORE
+    from mmcrrs.inference.inferencer import DRAWN_SCORE
 
     import_modules(args.imports)
     inferencer = PolygonInferencer(

@@ -21,7 +21,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
 
 def main(argv: list[str] | None = None) -> None:
     args = parse_args(argv)
-    from mmcrrs.datasets.warp_dataset import warp_dataset
+    from mmcrrs.data_tools.warp_dataset import warp_dataset
     from mmcrrs.tables import format_table
 
     counts = warp_dataset(

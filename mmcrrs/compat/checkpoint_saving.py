@@ -46,17 +46,6 @@ def make_portable(checkpoint: dict[str, Any]) -> None:
     checkpoint.update(to_plain(checkpoint))
 
 
-def latest_checkpoint(work_dir: str | Path) -> Path | None:
-    """The last complete save in a work directory, even if that has moved since."""
-    pointer = Path(work_dir, 'last_checkpoint')
-    if pointer.exists() and (recorded := pointer.read_text().strip()):
-        moved = Path(work_dir, Path(recorded).name)
-        return moved if moved.exists() else Path(recorded)
-    # The run was killed between a save and the end of its note in `last_checkpoint`.
-    saves = [*Path(work_dir).glob('epoch_*.pth'), *Path(work_dir).glob('iter_*.pth')]
-    return max(saves, key=os.path.getmtime, default=None)
-
-
 class _HeldRemovals:
     """A file backend that notes what it is asked to remove."""
 

@@ -11,9 +11,9 @@ from mmdet.datasets import BaseDetDataset
 from mmengine.dist import all_gather_object, get_dist_info
 from mmengine.logging import print_log
 
+from ..cameras.calibration import read_lens
+from ..cameras.lens import Lens
 from ..errors import InputError
-from ..geometry.calibration import read_lens
-from ..geometry.lens import Lens
 from .records import Findings
 
 T = TypeVar('T')

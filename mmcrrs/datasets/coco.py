@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from mmdet.registry import DATASETS
 from mmengine.logging import print_log
 
+from ..cameras.calibration import read_lens
+from ..cameras.lens import Lens
 from ..errors import InputError, naming, require_choice
-from ..geometry.calibration import read_lens
-from ..geometry.lens import Lens
 from .base import PolygonDataset, Record
 from .coco_file import IGNORE_CLASS, CocoFile, Json
 from .coco_format import read_segmentations

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from mmdet.registry import DATASETS
 
+from ..cameras.calibration import read_lens
 from ..errors import InputError, naming, require_choice
-from ..geometry.calibration import read_lens
 from ..pairing import Finder, by_stem, fold, list_files
 from ..pixels import IMAGE_SUFFIXES
 from .base import PolygonDataset, Record

@@ -7,9 +7,9 @@ from typing import Any
 
 from mmengine.logging import print_log
 
+from ..checkpoints.history import LegacyRun, record_digest
 from ..datasets.wrappers import Selection, leaves, records
 from ..errors import InputError
-from .history import LegacyRun, record_digest
 
 PRIORS_AN_OBJECT = 10
 

@@ -15,21 +15,21 @@ from mmengine.hooks import CheckpointHook
 from mmengine.runner import CheckpointLoader
 from torch.utils.data import DataLoader
 
+from ..checkpoints.format import inference_settings, stored_bit_depth
+from ..checkpoints.history import History, LegacyRun, is_seeded
+from ..checkpoints.work_dir import claim_folder, holds_a_run, latest_checkpoint, write_new
 from ..compat.coco_metric import align_coco_metric
 from ..compat.config_text import TextSafeConfig
 from ..compat.runner import CompatRunner
+from ..config.switches import apply_switches, nested_dicts
 from ..datasets.base import PolygonDataset, ranks_share_reading
 from ..datasets.transforms.outlines import OUTLINE_VERTICES, check_transforms
 from ..datasets.wrappers import Selection, records, settle_bit_depth
 from ..errors import InputError, require_count
 from . import loops  # noqa: F401  (It registers the loops.)
-from .checkpoint_format import inference_settings, stored_bit_depth
 from .data_checks import check_caps, image_digests, keeps_legacy_split, without_trained
-from .history import History, LegacyRun, is_seeded
 from .hooks import bare_model
-from .switches import apply_switches, nested_dicts
 from .warm_start import warm_start
-from .work_dir import claim_folder, holds_a_run, latest_checkpoint, write_new
 
 
 def _unpadded(loop: Any) -> Any:

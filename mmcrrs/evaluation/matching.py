@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..cameras.lens import Lens
 from ..datasets.records import NO_CLASS
 from ..geometry.jit import kernel
-from ..geometry.lens import Lens
 from ..geometry.overlap import pair_areas
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)

@@ -9,9 +9,9 @@ from typing import Any
 
 from mmengine import Config
 
-from ..apis.running import CONFIG_DIR, find_config, load_config
 from ..compat.checkpoint_saving import to_plain
-from ..engine.switches import data_settings
+from ..config.switches import data_settings
+from ..engine.running import CONFIG_DIR, find_config, load_config
 from ..errors import InputError, naming
 from .config_files import Settings, write_config
 from .slices import on_training_slices

@@ -16,11 +16,11 @@ from typing import IO
 
 from mmdet.registry import DATASETS
 
-from ..apis.running import CONFIG_DIR
+from ..checkpoints.history import record_digest
+from ..checkpoints.work_dir import latest_checkpoint
+from ..config.switches import nested_dicts
 from ..datasets.wrappers import records
-from ..engine.history import record_digest
-from ..engine.switches import nested_dicts
-from ..engine.work_dir import latest_checkpoint
+from ..engine.running import CONFIG_DIR
 from ..errors import InputError, require_count
 from ..files import read_json, write_text
 from .config_files import Settings, changed_keys, write_config

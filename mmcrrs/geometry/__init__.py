@@ -1,4 +1,4 @@
-"""Stars, outlines, overlap, NMS and lenses. Nothing here depends on OpenMMLab."""
+"""Stars, outlines, overlap and NMS. Nothing here depends on OpenMMLab."""
 
 from .nms import polygon_nms
 from .outlines import clip_outlines, mask_to_outline, outlines_to_rings, rings_to_outlines

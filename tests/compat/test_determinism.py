@@ -8,7 +8,7 @@ import torch
 from support import tiny_config
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from mmcrrs.apis.running import build_runner
+from mmcrrs.engine.running import build_runner
 from mmcrrs.geometry import overlap
 from mmcrrs.models.refiner import sample_features
 

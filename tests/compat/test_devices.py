@@ -9,9 +9,9 @@ from support import tiny_config
 from torch._subclasses import FakeTensor, FakeTensorMode
 
 from mmcrrs import PolygonInferencer
-from mmcrrs.apis.running import build_runner
 from mmcrrs.compat.checkpoint_saving import make_portable
 from mmcrrs.compat.device import choose_device
+from mmcrrs.engine.running import build_runner
 from mmcrrs.errors import InputError
 
 

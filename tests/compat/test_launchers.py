@@ -11,7 +11,7 @@ import torch
 from mmengine.dist import get_backend
 from support import ROOT, tiny_config
 
-from mmcrrs.apis.running import build_runner
+from mmcrrs.engine.running import build_runner
 from mmcrrs.errors import InputError
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason='tests the CPU path')

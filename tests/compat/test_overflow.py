@@ -11,8 +11,8 @@ from mmengine.hooks import Hook
 from mmengine.optim import OptimWrapper
 from support import tiny_config
 
-from mmcrrs.apis.running import build_runner
 from mmcrrs.compat import amp, load_checkpoint, overflow
+from mmcrrs.engine.running import build_runner
 
 NO_VALIDATION = dict(val_cfg=None, val_dataloader=None, val_evaluator=None)
 

@@ -7,8 +7,8 @@ import pytest
 from support import CONFIGS, ROOT, tiny_config
 
 from mmcrrs.apis import load_config, run_training
-from mmcrrs.apis.running import build_runner
 from mmcrrs.compat import load_checkpoint
+from mmcrrs.engine.running import build_runner
 
 UNIX_ONLY = {'fcntl', 'grp', 'posix', 'pty', 'pwd', 'resource', 'syslog', 'termios', 'tty'}
 

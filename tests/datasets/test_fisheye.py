@@ -11,10 +11,10 @@ from painted import CLASSES, painted_ious, painted_photo, pixels_of, write_paint
 from support import CONFIGS, tiny_config
 
 from mmcrrs.apis import load_config, run_training
+from mmcrrs.cameras.lens import WOODSCAPE_FRONT, PolynomialLens
+from mmcrrs.data_tools.synthetic import write_dataset
 from mmcrrs.datasets import CenteredAffine, RandomFisheye
-from mmcrrs.datasets.synthetic import write_dataset
 from mmcrrs.errors import InputError
-from mmcrrs.geometry.lens import WOODSCAPE_FRONT, PolynomialLens
 from mmcrrs.structures import Outlines
 
 TWIN, NATIVE = 'coco/resnet18_crrs_fisheye_cpu.py', 'yolox_s_crrs_native.py'

@@ -13,9 +13,9 @@ from mmengine.runner import runner as stock_runner
 from support import CONFIGS, tiny_config, tool
 
 from mmcrrs.apis import load_config, run_test, run_training
-from mmcrrs.apis.running import build_runner
 from mmcrrs.compat import amp, load_checkpoint
-from mmcrrs.datasets.synthetic import write_dataset
+from mmcrrs.data_tools.synthetic import write_dataset
+from mmcrrs.engine.running import build_runner
 from mmcrrs.errors import InputError
 
 SKIP_VALIDATION = dict(val_cfg=None, val_dataloader=None, val_evaluator=None)

@@ -13,10 +13,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from support import box_ring, shapely_iou
 
+from mmcrrs.cameras.lens import WOODSCAPE_FRONT
 from mmcrrs.datasets.records import NO_CLASS
 from mmcrrs.evaluation import PolygonMetric
 from mmcrrs.geometry import outline_to_star, star_to_polygon
-from mmcrrs.geometry.lens import WOODSCAPE_FRONT
 
 SQUARE = box_ring(10, 10, 50, 50)
 ELSEWHERE = box_ring(100, 100, 140, 140)

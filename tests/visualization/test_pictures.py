@@ -9,7 +9,7 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
 from mmcrrs.apis import load_config
-from mmcrrs.apis.running import build_runner
+from mmcrrs.engine.running import build_runner
 from mmcrrs.errors import InputError
 from mmcrrs.visualization import PolygonVisualizer, class_colours, draw_polygons, drawing
 from mmcrrs.visualization.visualizer import outline_rings

@@ -6,11 +6,11 @@ from mmcv.image import rescale_size
 from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 
+from ...cameras.calibration import read_lens
+from ...cameras.lens import WOODSCAPE_FRONT
+from ...cameras.warp import FIELD_OF_VIEW, GREY, MAX_TILT, RandomViews, warp_image, warp_outlines
 from ...errors import InputError
-from ...geometry.calibration import read_lens
-from ...geometry.lens import WOODSCAPE_FRONT
 from ...geometry.outlines import MIN_AREA
-from ...geometry.warp import FIELD_OF_VIEW, GREY, MAX_TILT, RandomViews, warp_image, warp_outlines
 from ...structures import Outlines
 from .outlines import Results, loaded_outlines, select_outlines
 

@@ -1,0 +1,1 @@
+"""Lenses, their calibration files, and warps between them. Nothing here depends on OpenMMLab."""

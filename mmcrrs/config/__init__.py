@@ -1,0 +1,1 @@
+"""Reading, switching and writing configs."""

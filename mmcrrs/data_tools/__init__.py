@@ -1,0 +1,1 @@
+"""What prepares data before training: converting, inspecting, warping and making configs."""

@@ -1,0 +1,281 @@
+"""A short child config that trains a polygon or box model on a COCO file."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from ..compat.config_text import escape_templates
+from ..config.switches import LOADERS, get_img_scale, nested_dicts
+from ..datasets.coco_file import IGNORE_CLASS, CocoFile, Json
+from ..engine.running import CONFIG_DIR, find_config, load_config
+from ..errors import InputError, naming
+from ..files import write_text
+from ..tables import format_table
+
+DEFAULT_BASE = 'resnet18_crrs_plus_cpu.py'
+DEFAULT_VAL_RATIO = 0.2
+# A base's epochs were chosen for its own data. On 30 images they would be over in 50 steps.
+MIN_ITERATIONS = 500
+LINE_LENGTH = 100
+
+
+class Code(str):
+    """Text that goes into the config as it is. Every other string becomes a literal."""
+
+
+def _code(value: Any, indent: int = 0, taken: int = 0) -> str:
+    """Python for a value: on one line if it fits after `taken` columns, else one item a line."""
+    if isinstance(value, dict):
+        # The value under '' is the dict that this one extends.
+        items = [(f'{key}=' if key else '', item) for key, item in value.items()]
+        start, end = 'dict(', ')'
+    elif isinstance(value, list):
+        items, start, end = [('', item) for item in value], '[', ']'
+    else:
+        return value if isinstance(value, Code) else escape_templates(repr(value))
+    parts = [key + _code(item, indent + 4, len(key) + 1) for key, item in items]
+    line = ', '.join(parts)
+    if '\n' not in line and indent + taken + len(start + line + end) <= LINE_LENGTH:
+        return start + line + end
+    if '\n' not in line and indent + 4 + len(line) < LINE_LENGTH:
+        parts = [line]
+    return '\n'.join([start, *(f'{" " * (indent + 4)}{p},' for p in parts), ' ' * indent + end])
+
+
+def _assign(name: str, value: Any) -> str:
+    return f'{name} = {_code(value, 0, len(name) + 3)}'
+
+
+@dataclass
+class _Part:
+    """The training or the validation data: its file, its image folder and its share of them."""
+
+    file: CocoFile
+    folder: Path
+    paths: list[Path]
+    image_ids: set[Any]
+    mask_crowds: bool = True
+
+    @property
+    def path(self) -> Path:
+        return self.file.path.parent.resolve() / self.file.path.name
+
+    def count_objects(self) -> Counter[str]:
+        pairs = zip(self.file.annotations, self.file.ignored(self.mask_crowds), strict=True)
+        with naming(self.path):
+            return Counter(
+                self.file.names.get(a['category_id'], '')
+                for a, ignored in pairs
+                if a['image_id'] in self.image_ids and not ignored
+            )
+
+    def only(self, side: str, sides: Sequence[str]) -> '_Part':
+        pairs = zip(self.file.images, sides, strict=True)
+        return replace(self, image_ids={image['id'] for image, own in pairs if own == side})
+
+
+def _read_part(path: str | Path, folder: str | Path | None, *fallbacks: Path) -> _Part:
+    """A whole COCO file, with the likely folder that holds its images."""
+    file = CocoFile(path)
+    if not file.images:
+        raise InputError(f'{path}: it has no images')
+    folders = [Path(folder).resolve()] if folder else [*file.likely_folders(), *fallbacks]
+    found = file.find_folder(folders) or (folders[0] if folder else None)
+    paths = file.locate(found) if found else []
+    if found is None or not any(map(os.path.isfile, paths)):
+        advice = '' if folder else ': give the folder with --images, or --val-images for --val'
+        raise InputError(f'{path}: its image {file.file_names[0]} is not in {folders[0]}{advice}')
+    return _Part(file, found, paths, {image['id'] for image in file.images})
+
+
+def _split(whole: _Part, val_ratio: float | None, seed: int) -> tuple[_Part, _Part, Json, str]:
+    """Both shares of one file, the dataset's arguments that give them, and how they were chosen."""
+    if val_ratio is None and not whole.file.has_own_split():
+        val_ratio = DEFAULT_VAL_RATIO
+    sides, summary = whole.file.split(whole.paths, val_ratio, seed)
+    if 'train' not in sides:
+        raise InputError(f"{whole.path}: no image is in 'train'. To split it, pass --val-ratio.")
+    arguments = {} if val_ratio is None else dict(val_ratio=val_ratio, seed=seed)
+    return whole.only('train', sides), whole.only('val', sides), arguments, summary
+
+
+def _pair(train: _Part, val: _Part) -> tuple[_Part, _Part, None, str]:
+    """As `_split`, for two files."""
+    if held := {'val', 'test'} & set(train.file.marks()):
+        raise InputError(
+            f'{train.path}: some of its images are marked {" or ".join(sorted(held))}, and with '
+            '--val all would be trained on. Leave out --val, or those images.'
+        )
+    return train, val, None, f'Validation is on {val.path}.'
+
+
+def _choose_classes(whole: _Part, wanted: Sequence[str] | None) -> list[str]:
+    found = [name for name in dict.fromkeys(whole.file.names.values()) if name != IGNORE_CLASS]
+    if unknown := [name for name in wanted or () if name not in found]:
+        raise InputError(f'{whole.path}: the classes {unknown} are not among its own, {found}')
+    counts = whole.count_objects()
+    classes = list(dict.fromkeys(wanted or [name for name in found if counts[name]]))
+    if not any(counts[name] for name in classes):
+        raise InputError(f'{whole.path}: it has no objects to train on')
+    return classes
+
+
+def _base_code(base: Path) -> Code:
+    base, shipped = base.resolve(), CONFIG_DIR.resolve()
+    if not base.is_relative_to(shipped):
+        return Code(_code(str(base)))
+    inside = f'/.mim/configs/{base.relative_to(shipped).as_posix()}'
+    return Code(f"__import__('mmcrrs').__path__[0] + {inside!r}")
+
+
+def _class_counts(node: Mapping[str, Any]) -> Json:
+    """The overrides that set every `num_classes` in a model."""
+    inner = {key: _class_counts(value) for key, value in node.items() if isinstance(value, dict)}
+    own = {'num_classes': Code('len(_classes)')} if 'num_classes' in node else {}
+    return own | {key: value for key, value in inner.items() if value}
+
+
+def _replace_dataset(node: Json, path: str, arguments: Json) -> Json:
+    """The overrides that swap the dataset under a loader, inside whatever wraps it."""
+    inner, path = node['dataset'], f'{path}.dataset'
+    if 'dataset' in inner:
+        return dict(dataset=_replace_dataset(inner, path, arguments))
+    if 'pipeline' not in inner:
+        raise InputError(f'{path} must be one dataset with a pipeline, or a wrapper around one')
+    kept = {key: Code(f'_base_.{path}.{key}') for key in ('filter_cfg', 'pipeline') if key in inner}
+    return dict(dataset={'': Code('_data'), **arguments, **kept})
+
+
+def _place(part: _Part, root: Path) -> Json:
+    folder = part.folder.relative_to(root).as_posix()
+    return dict(
+        ann_file=part.path.relative_to(root).as_posix(),
+        data_prefix=dict(img='' if folder == '.' else folder),
+    )
+
+
+def _epochs(cfg: Config, images: int) -> int:
+    repeats = math.prod(node.get('times', 1) for node in nested_dicts(cfg.train_dataloader))
+    steps = math.ceil(images * repeats / cfg.train_dataloader.batch_size)
+    return max(cfg.train_cfg.max_epochs, math.ceil(MIN_ITERATIONS / steps))
+
+
+def _lines(
+    base: Path, cfg: Config, classes: list[str], train: _Part, val: _Part, split: Json | None
+) -> Iterator[str]:
+    """The config. `split` holds the arguments that divide one file, and is None for two files."""
+    root = Path(os.path.commonpath([train.path.parent, train.folder, val.path.parent, val.folder]))
+    shared = dict(_delete_=True, type='CocoPolygonDataset', data_root=Code('data_root'))
+    shared['metainfo'] = dict(classes=Code('_classes'))
+    if not train.mask_crowds:
+        shared['mask_crowds'] = False
+    if split is None:
+        training, validation = _place(train, root), _place(val, root)
+        if absent := [name for name in classes if name not in val.file.names.values()]:
+            validation['absent_classes'] = absent
+    else:
+        shared |= _place(train, root) | split
+        training, validation = dict(split='train'), dict(split='val')
+    yield _assign('_base_', _base_code(base)) + '\n'
+    yield _assign('data_root', str(root))
+    if 'max_epochs' in cfg.train_cfg:
+        yield _assign('max_epochs', _epochs(cfg, len(train.image_ids)))
+    if scale := get_img_scale(cfg):
+        yield _assign('img_scale', scale) + '  # Width and height. Small objects need more.'
+    yield _assign('_classes', classes) + '\n'
+    model = _class_counts(cfg.model)
+    yield _assign('model', model)
+    yield _assign('_data', shared)
+    for loader in LOADERS:
+        own = training if loader == 'train_dataloader' else dict(validation, test_mode=True)
+        if loader == 'test_dataloader' and cfg.get(loader) and cfg[loader] == cfg.val_dataloader:
+            yield 'test_dataloader = val_dataloader'
+        elif cfg.get(loader):
+            yield _assign(loader, _replace_dataset(cfg[loader], loader, own))
+    yield 'del _classes, _data'
+
+
+def _describe(classes: list[str], train: _Part, val: _Part, summary: str) -> str:
+    trained, held = train.count_objects(), val.count_objects()
+    rows = [(name, trained[name], held[name]) for name in classes]
+    rows.append(('(images)', len(train.image_ids), len(val.image_ids)))
+    lines = [format_table(('', 'train', 'val'), rows), summary]
+    if not train.mask_crowds:
+        lines.append(
+            "Masks with iscrowd: 1 are objects, as in CVAT. The config's mask_crowds says so."
+        )
+    others = [name for name in train.file.names.values() if name not in (*classes, IGNORE_CLASS)]
+    for text, names in (
+        ('Categories that are not classes, and so background', others),
+        ('No objects to learn from', [name for name in classes if not trained[name]]),
+        ('No objects to score in val', [name for name in classes if not held[name]]),
+    ):
+        lines += [f'{text}: {names}'] * bool(names)
+    return '\n'.join(lines)
+
+
+def make_config(
+    annotations: str | Path,
+    out: str | Path,
+    *,
+    images: str | Path | None = None,
+    val: str | Path | None = None,
+    val_images: str | Path | None = None,
+    val_ratio: float | None = None,
+    seed: int = 0,
+    base: str | Path = DEFAULT_BASE,
+    classes: Sequence[str] | None = None,
+    overwrite: bool = False,
+) -> str:
+    """Write a config that works from any folder, and return a table of what it trains on.
+
+    Args:
+        annotations: a COCO file.
+        out: the `.py` file to write.
+        images: the folder that each `file_name` is relative to. By default it is the file's own,
+            or `images` inside that.
+        val: a second COCO file to validate on, in the place of a split.
+        val_images: as `images`, for `val`.
+        val_ratio: the share of images to validate on. By default it is the split that the image
+            records name, or else `DEFAULT_VAL_RATIO`.
+        seed: chooses those images.
+        base: the config to inherit from: a path, or the file name of one that ships here.
+        classes: the categories to train on. By default they are all that have objects.
+        overwrite: replace `out` if it exists.
+    """
+    out, base = Path(out), find_config(base)
+    if out.suffix != '.py':
+        raise InputError(f'{out}: a config must be a .py file')
+    if out.exists() and (not overwrite or out.samefile(base)):
+        advice = 'it is the base' if overwrite else 'pass --overwrite to replace it'
+        raise InputError(f'{out} exists already: {advice}')
+    if val and val_ratio is not None:
+        raise InputError('give either --val or --val-ratio, not both')
+    if val_images and not val:
+        raise InputError('--val-images needs --val')
+    whole = _read_part(annotations, images)
+    parts = [whole, _read_part(val, val_images, whole.folder)] if val else [whole]
+    # One tool wrote both files, and a small one alone may not show which.
+    mask_crowds = not any(part.file.marks_masks_as_crowds() for part in parts)
+    for part in parts:
+        part.mask_crowds = mask_crowds
+    classes = _choose_classes(whole, classes)
+    train, held, split, summary = _pair(*parts) if val else _split(whole, val_ratio, seed)
+    cfg, description = load_config(base), _describe(classes, train, held, summary)
+    with naming(base):
+        if any('ann_file' in m for m in nested_dicts([cfg.get('val_evaluator')])):
+            raise InputError('its metric reads a file of its own: use PolygonMetric in the base')
+        if any(step.get('with_mask') for step in nested_dicts(cfg.train_dataloader)):
+            raise InputError(
+                "it trains on MMDetection's masks, which a CocoPolygonDataset does not give. "
+                'Inherit from it by hand, and point its CocoDataset at your files.'
+            )
+        text = '\n'.join(_lines(base, cfg, classes, train, held, split))
+    write_text(out, text + '\n')
+    return description

@@ -1,0 +1,205 @@
+"""Write a fixed fisheye copy of a COCO-format set, to score models on."""
+
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+from pycocotools import mask as coco_mask
+
+from ..cameras.calibration import read_lens, woodscape_intrinsic
+from ..cameras.lens import WOODSCAPE_FRONT, Lens, OpenCVFisheyeLens, PolynomialLens
+from ..cameras.warp import MAX_SIDE, RandomViews, warp_image, warp_outlines
+from ..datasets.base import Record
+from ..datasets.coco import CocoPolygonDataset
+from ..datasets.coco_file import CocoFile, Json
+from ..datasets.legacy_split import legacy_group
+from ..datasets.likeness import file_digest
+from ..datasets.records import read_instances
+from ..errors import InputError, naming
+from ..pixels import measure_bit_depth, read_image
+from ..progress import track
+
+CALIBRATION = 'calibration.json'
+MAX_VIEWS = 1000
+MIN_WIDTH = 32
+_UNSEEN = 'left out: objects out of sight in a view'
+_SLIVERS = 'left out: objects under one pixel in a view'
+_DEGENERATE = 'left out: source shapes with no area'
+
+
+def warp_dataset(
+    annotations: str | Path,
+    out: str | Path,
+    *,
+    images: str | Path | None = None,
+    calibration: str | Path | None = None,
+    width: int | None = None,
+    views: int = 1,
+    seed: int = 0,
+) -> Counter[str]:
+    """Render each photo `views` times into `out`, and count what was written and left out.
+
+    `out` must be new or empty, and appears only once it is complete. It has the source's layout,
+    splits and groups, so that it can stand in as a data root.
+
+    Args:
+        annotations: a COCO-format file.
+        out: the folder to write.
+        images: the folder of photos. By default it is the file's own, or `images` inside that.
+        calibration: the lens's file. The default is WoodScape's front camera.
+        width: of the images to write. The default is the calibration's.
+        views: how many images to make of each photo.
+        seed: picks the views.
+    """
+    annotations, out = Path(annotations), Path(out)
+    if not 1 <= views <= MAX_VIEWS:
+        raise InputError(f'views must be from 1 to {MAX_VIEWS}, got {views}')
+    if seed < 0:
+        raise InputError(f'seed must not be negative, got {seed}')
+    with naming(out):
+        if out.exists() and any(out.iterdir()):
+            raise InputError('the folder is not empty; choose a new one')
+    source = RandomViews(_sized_lens(calibration, width))
+    file = CocoFile(annotations)
+    dataset, photos = _read(file, images)
+    origins = _origins(file, file.locate(photos))
+    home = annotations.parent.resolve()
+    inside = photos.relative_to(home) if photos.is_relative_to(home) else Path('images')
+    # Names that start from the file's own folder still get a subfolder.
+    prefix = '' if inside.parts else 'images/'
+    counts = Counter({'images': 0, 'objects': 0, _UNSEEN: 0, _SLIVERS: 0})
+    counts[_DEGENERATE] = len(dataset.findings.dropped)
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix='.partial-', dir=out.parent) as scratch:
+        folder = Path(scratch, 'set', inside, prefix)
+        folder.mkdir(parents=True)
+        rendered = _render(dataset, source, views, seed)
+        warped = _write_images(file.content, origins, rendered, folder, prefix, counts)
+        (folder / CALIBRATION).write_text(json.dumps(_calibration(source.lens)), encoding='utf-8')
+        Path(scratch, 'set', annotations.name).write_text(json.dumps(warped), encoding='utf-8')
+        Path(scratch, 'set').rename(out)
+    return counts
+
+
+def _sized_lens(calibration: str | Path | None, width: int | None) -> Lens:
+    lens = read_lens(calibration) if calibration else WOODSCAPE_FRONT
+    width = lens.width if width is None else width
+    if not MIN_WIDTH <= width <= MAX_SIDE:
+        raise InputError(f'width must be from {MIN_WIDTH} to {MAX_SIDE}, got {width}')
+    return lens.resized(width, round(width * lens.height / lens.width))
+
+
+def _calibration(lens: Lens) -> Json:
+    """What `read_lens` reads back as this lens."""
+    if isinstance(lens, PolynomialLens):
+        return {'intrinsic': woodscape_intrinsic(lens)}
+    assert isinstance(lens, OpenCVFisheyeLens)
+    matrix = [lens.fx, lens.skew, lens.cx, 0, lens.fy, lens.cy, 0, 0, 1]
+    return {'image_size': [lens.width, lens.height], 'K': matrix, 'D': lens.distortion}
+
+
+def _read(file: CocoFile, images: str | Path | None) -> tuple[CocoPolygonDataset, Path]:
+    """The file's checked images with all their classes, and their folder."""
+    if any('calibration' in image for image in file.images):
+        raise InputError(f'{file.path}: expected ordinary photos, but these have a calibration')
+    images = Path(images or file.find_folder(file.likely_folders()) or file.path.parent / 'images')
+    if not images.is_dir():
+        raise InputError(f'{images}: no such folder. Name the folder of photos with --images.')
+    dataset = CocoPolygonDataset(
+        ann_file=str(file.path),
+        data_prefix=dict(img=str(images)),
+        metainfo=dict(classes=list(dict.fromkeys(file.names.values()))),
+        test_mode=True,
+    )
+    return dataset, images.resolve()
+
+
+def _origins(file: CocoFile, paths: list[Path]) -> dict[Any, Json]:
+    """By a photo's id, what its views' records say of it. They then fall on its side of a split."""
+    return {
+        photo['id']: dict(
+            {key: photo[key] for key in ('license', 'split', 'subset') if key in photo},
+            group=legacy_group(photo),
+            source_id=photo['id'],
+            source_file=photo['file_name'],
+            source_group=group,
+            source_digest=file_digest(path),
+        )
+        for photo, path, group in zip(file.images, paths, file.groups(paths).names, strict=True)
+    }
+
+
+def _render(
+    dataset: CocoPolygonDataset, source: RandomViews, views: int, seed: int
+) -> Iterator[tuple[Record, np.ndarray, list[tuple[shapely.Geometry, str, bool]]]]:
+    """Each view's source record, its image, and its objects as (outline, class, is a crowd)."""
+    records = [dataset.get_data_info(index) for index in range(len(dataset))]
+    bit_depth = measure_bit_depth([record['img_path'] for record in records])
+    for index, record in enumerate(track(records, 'Warping photos')):
+        photo = read_image(record['img_path'], bit_depth)
+        outlines, labels, crowds = read_instances(record['instances'])
+        names = [dataset.metainfo['classes'][label] for label in labels]
+        rng = np.random.default_rng([seed, index])
+        for _ in range(views):
+            view = source.draw((record['width'], record['height']), rng)
+            objects = zip(warp_outlines(outlines, view), names, crowds, strict=True)
+            yield record, warp_image(photo, view), list(objects)
+
+
+def _write_images(
+    content: Json,
+    origins: dict[Any, Json],
+    rendered: Iterator[tuple[Record, np.ndarray, Any]],
+    folder: Path,
+    prefix: str,
+    counts: Counter[str],
+) -> Json:
+    """Save the rendered images, and return the content of their annotation file."""
+    categories = {str(category['name']): category['id'] for category in content['categories']}
+    images: list[Json] = []
+    annotations: list[Json] = []
+    for number, (record, image, objects) in enumerate(rendered, 1):
+        name, (height, width) = f'{number:07d}.jpg', image.shape[:2]
+        # `cv2.imwrite` would hide a full disk behind its return value.
+        (folder / name).write_bytes(cv2.imencode('.jpg', image)[1].tobytes())
+        entry = dict(id=number, file_name=prefix + name, width=width, height=height)
+        images.append(dict(entry, calibration=prefix + CALIBRATION, **origins[record['img_id']]))
+        for outline, category, crowd in objects:
+            if (shape := _shape(outline, crowd, width, height)) is None:
+                counts[_UNSEEN if outline.is_empty else _SLIVERS] += 1
+                continue
+            ids = dict(id=len(annotations) + 1, image_id=number, category_id=categories[category])
+            # `ignore` too, since a view's crowds alone could be taken for CVAT's masks.
+            annotations.append(dict(ids, iscrowd=int(crowd), ignore=int(crowd), **shape))
+    counts.update(images=len(images), objects=len(annotations))
+    kept: Json = {k: content[k] for k in ('info', 'licenses', 'categories') if k in content}
+    return {'info': {}, **kept, 'images': images, 'annotations': annotations}
+
+
+def _shape(outline: shapely.Geometry, crowd: bool, width: int, height: int) -> Json | None:
+    """COCO's `segmentation`, `area` and `bbox`, or None for less than a pixel.
+
+    COCO's polygons have no holes, so an outline with one becomes a mask, as every crowd does.
+    """
+    if outline.area < 1:
+        return None
+    parts = shapely.get_parts(outline)
+    x1, y1, x2, y2 = outline.bounds
+    if not crowd and not shapely.get_num_interior_rings(parts).any():
+        rings = [shapely.get_coordinates(part)[:-1].round(2).ravel().tolist() for part in parts]
+        box = np.round([x1, y1, x2 - x1, y2 - y1], 2).tolist()
+        return dict(segmentation=rings, area=round(outline.area, 2), bbox=box)
+    mask = np.zeros((height, width), np.uint8, order='F')
+    y, x = np.ogrid[int(y1) : min(int(y2) + 1, height), int(x1) : min(int(x2) + 1, width)]
+    mask[y, x] = shapely.contains_xy(outline, x + 0.5, y + 0.5)
+    rle = coco_mask.encode(mask)
+    area, box = int(coco_mask.area(rle)), coco_mask.toBbox(rle).tolist()
+    segmentation = dict(rle, counts=rle['counts'].decode())
+    return dict(segmentation=segmentation, area=area, bbox=box) if area else None

@@ -1,0 +1,173 @@
+"""What `tools/train.py` and `tools/test.py` do."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import RUNNERS
+from mmengine import Config, DictAction
+from mmengine.dist import is_main_process
+from mmengine.runner import Runner
+
+from ..checkpoints.work_dir import find_checkpoint, resume_point
+from ..config.switches import apply_switches, set_data_root, set_max_epochs
+from ..datasets.wrappers import records
+from ..errors import InputError, naming
+from ..files import write_text
+from ..visualization import PolygonVisualizer
+
+CONFIG_DIR = Path(__file__).resolve().parents[1] / '.mim' / 'configs'
+# How MMEngine reports an unknown `type`, and Python a setting that is unknown or missing.
+_MISTAKE = re.compile(
+    r'\S+ is not in the \S+ registry'
+    r'|\S*__init__\(\) (got an unexpected keyword|missing \d+ required).*'
+)
+
+
+def find_config(name: str | Path) -> Path:
+    """A config by its path or, as mim finds them, by the file name of one that ships here."""
+    if Path(name).is_file():
+        return Path(name)
+    shipped = [path for path in CONFIG_DIR.resolve().rglob('*.py') if path.name == Path(name).name]
+    if len(shipped) != 1:
+        raise InputError(f'{name}: no such config file')
+    return shipped[0]
+
+
+def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
+    """`--cfg-options`, with values read as MMEngine reads them."""
+    options = {}
+    for pair in pairs:
+        key, equals, value = pair.partition('=')
+        if not equals:
+            raise InputError(f'--cfg-options takes KEY=VALUE, got {pair!r}')
+        options[key] = DictAction._parse_iterable(value)
+    return options
+
+
+def load_config(
+    path: str | Path,
+    options: Mapping[str, Any] | None = None,
+    *,
+    work_dir: str | Path | None = None,
+    data_root: str | Path | None = None,
+    max_epochs: int | None = None,
+) -> Config:
+    """Read a config, and apply its switches, then dotted `options`, then the other arguments."""
+    path = find_config(path)
+    try:
+        with naming(path):
+            cfg = Config.fromfile(str(path), lazy_import=False)
+    except (SyntaxError, NameError) as error:
+        raise InputError(f'{path}: {error}') from error
+    except ImportError as error:
+        while isinstance(cause := error.__cause__ or error.__context__, ImportError):
+            error = cause  # MMEngine wraps it twice.
+        raise InputError(f'{path}: {error}; is it on PYTHONPATH?') from error
+    apply_switches(cfg)
+    with naming('--cfg-options'):
+        cfg.merge_from_dict(dict(options or {}))
+    apply_switches(cfg)
+    if data_root is not None:
+        set_data_root(cfg, str(data_root))
+    if max_epochs is not None:
+        set_max_epochs(cfg, max_epochs)
+    cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path('work_dirs', path.stem))
+    return cfg
+
+
+@contextmanager
+def _naming_mistakes(cfg: Config) -> Iterator[None]:
+    """Report a misspelt type or setting as bad input. Any other error keeps its traceback."""
+    try:
+        yield
+    except (KeyError, TypeError) as error:
+        if not (mistake := _MISTAKE.match(str(error).lstrip('\'"'))):
+            raise
+        raise InputError(f'{cfg.filename or "the config"}: {mistake[0]}') from error
+
+
+def build_runner(cfg: Config) -> Runner:
+    """The config's runner, which is `PolygonRunner` unless it names another."""
+    cfg.setdefault('runner_type', 'PolygonRunner')
+    return RUNNERS.build(cfg)
+
+
+def _save_metrics(metrics: Mapping[str, Any], path: Path) -> None:
+    if is_main_process():
+        plain = {
+            k: None if isinstance(v, float) and math.isnan(v) else v for k, v in metrics.items()
+        }
+        write_text(path, json.dumps(plain, indent=1, ensure_ascii=False, default=float) + '\n')
+
+
+def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> dict[str, float]:
+    """Train, and return the last validation's metrics, which go to the run's `metrics.json`.
+
+    Args:
+        cfg: from `load_config`.
+        resume: a checkpoint to resume, or True for the work directory's latest if it has one.
+        amp: use mixed precision.
+    """
+    if amp:
+        cfg.optim_wrapper.type = 'AutoAmpOptimWrapper'
+    if resume is True or (not resume and cfg.get('resume') and not cfg.get('load_from')):
+        # With nothing saved yet, the run starts afresh and keeps its `load_from`.
+        resume, cfg.resume = (
+            os.fspath(resume_point(cfg.work_dir, cfg.get('load_from')) or ''),
+            False,
+        )
+    if resume:
+        cfg.resume, cfg.load_from = True, str(find_checkpoint(resume))
+    elif cfg.get('load_from'):
+        cfg.load_from = str(find_checkpoint(cfg.load_from, best=not cfg.get('resume')))
+    with _naming_mistakes(cfg):
+        runner = build_runner(cfg)
+        runner.train()
+    if runner.val_loop is None:
+        return {}
+    scalars = runner.message_hub.log_scalars
+    metrics = {
+        key.removeprefix('val/'): float(history.current())
+        for key, history in scalars.items()
+        if key.startswith('val/') and key not in ('val/time', 'val/data_time')
+    } or runner.val_loop.run()  # A run resumed from its final save has not been validated yet.
+    _save_metrics(metrics, Path(runner.work_dir, 'metrics.json'))
+    return metrics
+
+
+def run_test(
+    cfg: Config, checkpoint: str | Path, show_dir: str | Path | None = None, out: str | None = None
+) -> dict[str, float]:
+    """Score a checkpoint, and return the metrics, which also go to `test_metrics.json`.
+
+    Args:
+        cfg: from `load_config`.
+        checkpoint: a file, a URL, or a work directory for its latest save.
+        show_dir: write a picture of each image's predictions here.
+        out: pickle the predictions to this `.pkl` file, as MMDetection's `test.py` does.
+    """
+    cfg.resume, cfg.load_from = False, str(find_checkpoint(checkpoint))
+    if show_dir is not None:
+        hook = dict(type='DetVisualizationHook', draw=True, test_out_dir=os.path.abspath(show_dir))
+        cfg.merge_from_dict({'default_hooks.visualization': hook})
+    if out is not None:
+        if not out.endswith(('.pkl', '.pickle')):
+            raise InputError(f'--out must end in .pkl, got {out}')
+        evaluators = (
+            cfg.test_evaluator if isinstance(cfg.test_evaluator, list) else [cfg.test_evaluator]
+        )
+        cfg.test_evaluator = [*evaluators, dict(type='DumpDetResults', out_file_path=out)]
+    with _naming_mistakes(cfg):
+        runner = build_runner(cfg)
+        if show_dir is not None and isinstance(runner.visualizer, PolygonVisualizer):
+            images = [record['img_path'] for record in records(runner.test_dataloader.dataset)]
+            runner.visualizer.reserve(os.path.abspath(show_dir), images)
+        metrics = runner.test()
+    _save_metrics(metrics, Path(cfg.work_dir, 'test_metrics.json'))
+    return metrics

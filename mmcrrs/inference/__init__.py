@@ -1,0 +1,1 @@
+"""Running a saved model: checkpoints and ONNX files, on images and videos."""

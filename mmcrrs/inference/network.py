@@ -1,0 +1,72 @@
+"""A detector as one function of pixels, which torch runs and ONNX exports alike.
+
+Shapes: B images, P priors, N rays.
+"""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.models import DetDataPreprocessor
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..checkpoints.format import current_settings
+from ..checkpoints.work_dir import find_checkpoint
+from ..compat import load_checkpoint
+from ..errors import InputError, naming
+from .safe_model import build_detector
+from .settings import Settings
+
+
+class StarNetwork(nn.Module):
+    """From uint8 BGR images (B, H, W, 3) to stars (B, P, 2 + N), scores and labels (B, P)."""
+
+    def __init__(self, detector: Any) -> None:
+        super().__init__()
+        if type(detector.data_preprocessor) is not DetDataPreprocessor:
+            raise InputError('only a model with DetDataPreprocessor can run without its config')
+        self.detector = detector
+        self.training = False
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        # The preprocessor's own `forward` loops over samples, which would fix an export's batch.
+        prepare, head = self.detector.data_preprocessor, self.detector.bbox_head
+        pixels = images.float()
+        if prepare._channel_conversion:
+            pixels = pixels[..., [2, 1, 0]]
+        pixels = pixels.permute(0, 3, 1, 2)
+        if prepare._enable_normalize:
+            pixels = (pixels - prepare.mean) / prepare.std
+        step = prepare.pad_size_divisor
+        bottom, right = ((step - side % step) % step for side in pixels.shape[2:])
+        pixels = functional.pad(pixels, (0, right, 0, bottom), value=float(prepare.pad_value))
+        features = self.detector.extract_feat(pixels)
+        return head.decode(*head(features), features)
+
+
+def load_network(
+    path: str | Path, allow_types: Collection[str] = (), top_k: int | None = None
+) -> tuple[StarNetwork, Settings]:
+    """A checkpoint's network, on the CPU, and its settings. The file cannot run code.
+
+    `top_k` replaces its refiner's own, and 0 stands for no cap.
+    """
+    path = find_checkpoint(path, best=True)
+    checkpoint = load_checkpoint(path)
+    with naming(path):
+        meta = checkpoint.get('meta', {})
+        meta['mmcrrs'] = current_settings(meta)
+        head = meta['mmcrrs']['model'].get('bbox_head', {})
+        if top_k is not None and head.get('refiner'):
+            head['refiner']['top_k'] = top_k or None
+        try:
+            settings = Settings.from_meta(meta)
+            network = StarNetwork(build_detector(checkpoint, allow_types))
+            network(torch.zeros((1, 64, 64, 3), dtype=torch.uint8))
+        except (RuntimeError, AssertionError, ZeroDivisionError) as error:
+            raise InputError(f'its settings make no working model: {error}') from error
+        if (count := network.detector.bbox_head.num_classes) != len(settings.classes):
+            raise InputError(f'its head has {count} classes, but it names {len(settings.classes)}')
+    return network, settings

@@ -1,0 +1,153 @@
+"""Export to ONNX, and run an exported file."""
+
+import importlib
+import io
+import json
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..checkpoints.format import CHECKPOINT_FORMAT, check_format
+from ..errors import InputError, naming
+from ..files import atomic_path
+from ..geometry import star_to_polygon
+from ..outputs import check_outputs
+from .network import StarNetwork, load_network
+from .settings import Settings
+
+OPSET = 17
+OUTPUTS = ('polygons', 'stars', 'scores', 'labels')
+# The batches (B, H, W) of the check. They differ from the traced one in every axis, so a size that
+# was frozen into the graph shows.
+TRACED_SHAPE = (1, 64, 96)
+CHECKED_SHAPES = ((2, 256, 320), (3, 160, 128))
+MAX_VERTEX_ERROR = 0.05
+MAX_SCORE_ERROR = 1e-3
+
+
+def _require(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f'ONNX needs {module}: run `pip install onnx onnxruntime`') from error
+
+
+class OnnxNetwork:
+    """An exported file, called as a `StarNetwork` is. It runs on the CPU."""
+
+    def __init__(self, content: bytes) -> None:
+        runtime = _require('onnxruntime')
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()  # It disregards OMP_NUM_THREADS.
+        try:
+            self.session = runtime.InferenceSession(content, options, ['CPUExecutionProvider'])
+        except Exception as error:  # onnxruntime's errors have no narrower common base.
+            raise InputError(f'cannot be loaded as an ONNX model: {error}') from error
+
+    def __call__(self, images: Tensor) -> tuple[Tensor, ...]:
+        outputs = self.session.run(OUTPUTS[1:], {'images': images.numpy()})
+        return tuple(map(torch.from_numpy, outputs))
+
+
+def load_onnx(path: str | Path) -> tuple[OnnxNetwork, Settings]:
+    """The network and settings of a file from `export_onnx`."""
+    with naming(path):
+        network = OnnxNetwork(Path(path).read_bytes())
+        metadata = network.session.get_modelmeta().custom_metadata_map
+        check_format(json.loads(metadata.get('mmcrrs_format', 'null')))
+        return network, Settings.from_metadata(metadata)
+
+
+class _WithPolygons(nn.Module):
+    """Adds the ray tips, so that a consumer need not know the rays' convention."""
+
+    def __init__(self, network: StarNetwork) -> None:
+        super().__init__()
+        self.network = network
+        self.training = False
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        stars, scores, labels = self.network(images)
+        return star_to_polygon(stars), stars, scores, labels
+
+
+def _blotches(shape: tuple[int, int, int]) -> Tensor:
+    """Seeded images with features of an object's size: white noise hardly moves the outputs."""
+    coarse = np.random.default_rng(0).integers(0, 256, (shape[0], 12, 12, 3), np.uint8)
+    return torch.from_numpy(np.stack([cv2.resize(image, shape[:0:-1]) for image in coarse]))
+
+
+def _trace(network: StarNetwork) -> bytes:
+    file = io.BytesIO()
+    axes = {name: {0: 'batch', 1: 'priors'} for name in OUTPUTS}
+    with warnings.catch_warnings():
+        # Tracing warns of every size that it reads. `check_export` shows that none was frozen.
+        warnings.simplefilter('ignore')
+        torch.onnx.export(
+            _WithPolygons(network),
+            (_blotches(TRACED_SHAPE),),
+            file,  # type: ignore[arg-type]
+            input_names=['images'],
+            output_names=list(OUTPUTS),
+            dynamic_axes={'images': {0: 'batch', 1: 'height', 2: 'width'}, **axes},
+            opset_version=OPSET,
+            # The newer exporter needs onnxscript, and puts the weights in a second file.
+            **({'dynamo': False} if torch.__version__ >= '2.5' else {}),  # type: ignore[arg-type]
+        )
+    return file.getvalue()
+
+
+def check_export(network: StarNetwork, content: bytes) -> float:
+    """The largest distance between torch's vertices and the exported graph's, over every prior."""
+    session, worst = OnnxNetwork(content).session, 0.0
+    for shape in CHECKED_SHAPES:
+        images = _blotches(shape)
+        polygons, _, scores, labels = (t.numpy() for t in _WithPolygons(network)(images))
+        got = dict(zip(OUTPUTS, session.run(OUTPUTS, {'images': images.numpy()}), strict=True))
+        if got['polygons'].shape != polygons.shape:
+            raise InputError('the exported graph does not follow the size of its input')
+        errors = np.linalg.norm(got['polygons'] - polygons, axis=-1)
+        # Background priors can hold vast polygons, whose rounding error grows with them.
+        slack = np.maximum(1, np.abs(polygons).max(-1) / 1000)
+        agree = (
+            (errors <= MAX_VERTEX_ERROR * slack).all()
+            and np.abs(got['scores'] - scores).max() <= MAX_SCORE_ERROR
+            and (got['labels'] == labels).mean() > 0.99  # Two classes can tie.
+        )
+        if not agree:
+            raise InputError(
+                'the exported graph disagrees with torch, so it was not written: vertices by up '
+                f'to {errors.max():.3g} px, scores by {np.abs(got["scores"] - scores).max():.3g}'
+            )
+        worst = max(worst, float(errors.max()))
+    return worst
+
+
+def export_onnx(
+    checkpoint: str | Path,
+    out: str | Path,
+    overwrite: bool = False,
+    allow_types: Collection[str] = (),
+    top_k: int | None = None,
+) -> float:
+    """Write one ONNX file, if it agrees with torch, and return its largest vertex error in px."""
+    if Path(out).suffix.lower() != '.onnx':
+        raise InputError(f'{out}: the name must end in .onnx')
+    check_outputs([Path(out)], [Path(checkpoint)], overwrite)
+    onnx = _require('onnx')
+    network, settings = load_network(checkpoint, allow_types, top_k)
+    graph = onnx.load_from_string(_trace(network))
+    metadata = {'mmcrrs_format': str(CHECKPOINT_FORMAT), **settings.to_metadata()}
+    onnx.helper.set_model_props(graph, metadata)
+    content = graph.SerializeToString()
+    with naming(checkpoint):
+        error = check_export(network, content)
+    with atomic_path(out) as partial:
+        partial.write_bytes(content)
+    return error
