@@ -1,12 +1,4 @@
 # The paper's detector with YOLOX's mosaic, which the paper left out, until the last 15 epochs.
 _base_ = './yolox_s_crrs.py'
 
-train_dataloader = dict(
-    dataset=__import__('mmcrrs').datasets.with_mosaic(
-        _base_.train_dataloader.dataset,
-        scaling_ratio_range=(0.5, 1.5),
-        max_shear_degree=2,
-        max_aspect_ratio=1,
-    )
-)
-default_hooks = dict(mosaic_off=dict(type='MosaicOffHook', num_last_epochs=15))
+mosaic = dict(scaling_ratio_range=(0.5, 1.5), max_shear_degree=2, max_aspect_ratio=1)

@@ -1,6 +1,6 @@
 """Polygon detection for MMDetection. Importing this registers every part in its registries."""
 
-from . import compat, datasets, engine, evaluation, models, visualization
+from . import compat, config, datasets, engine, evaluation, models, visualization
 from .apis import PolygonInferencer
 from .version import __version__
 
@@ -8,6 +8,7 @@ __all__ = [
     'PolygonInferencer',
     '__version__',
     'compat',
+    'config',
     'datasets',
     'engine',
     'evaluation',

@@ -1,9 +1,10 @@
 """Training, testing and inference from Python."""
 
+from .config.loading import load_config, parse_options
 from .data_tools.inspection import inspect_dataset
 from .data_tools.new_config import make_config
 from .engine.box_checkpoint import convert_box_checkpoint
-from .engine.running import load_config, parse_options, run_test, run_training
+from .engine.running import run_test, run_training
 from .evaluation.scoring import score_predictions
 from .inference.inferencer import PolygonInferencer
 from .inference.onnx_model import export_onnx

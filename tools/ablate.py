@@ -50,7 +50,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
 def main(argv: list[str] | None = None) -> int:
     args = parse_args(argv)
     from mmcrrs.apis import parse_options
-    from mmcrrs.engine.running import find_config
+    from mmcrrs.config.loading import find_config
     from mmcrrs.experiments.ablation import plan_runs, run_ablation
     from mmcrrs.experiments.recipes import ABLATION_DIR, TABLES, Recipe
     from mmcrrs.experiments.report import markdown

@@ -2,9 +2,7 @@
 # neck and input size. The metric scores its masks against the same outlines.
 _base_ = './resnet18_crrs_cpu.py'
 
-train_cfg = dict(max_epochs=18, val_interval=18)
-_base_.param_scheduler[0].update(end=0.75)
-_base_.param_scheduler[1].update(begin=0.75, end=18)
+max_epochs = 18
 
 model = dict(
     type='RTMDet',
@@ -38,7 +36,7 @@ model = dict(
     ),
 )
 optim_wrapper = dict(
-    optimizer=dict(lr=1.5e-3),  # Its best of three: see docs/results.md.
+    optimizer=dict(lr=1.5e-3),
     paramwise_cfg=dict(bypass_duplicate=True),  # The levels share their towers.
 )
 
@@ -61,6 +59,10 @@ _rest = [
     dict(type='PackDetInputs'),
 ]
 train_dataloader = dict(dataset=dict(type='CocoDataset', pipeline=[*_load, *_mosaic, *_rest]))
-_switch = dict(type='PipelineSwitchHook', switch_epoch=15, switch_pipeline=[*_load, _zoom, *_rest])
-default_hooks = dict(dwa=None, mosaic_off=_switch)
-del _load, _zoom, _mosaic, _rest, _switch
+default_hooks = dict(
+    dwa=None,
+    mosaic_off=dict(
+        type='PipelineSwitchHook', switch_epoch=15, switch_pipeline=[*_load, _zoom, *_rest]
+    ),
+    checkpoint=dict(interval=1),
+)

@@ -10,7 +10,7 @@ from typing import Any
 from mmengine import Config
 
 from ..compat.checkpoint_saving import to_plain
-from ..config.switches import nested_dicts
+from ..config.walking import nested_dicts
 from ..errors import InputError
 from ..version import __version__
 from .history import History

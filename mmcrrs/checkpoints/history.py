@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..compat.saved_config import saved_config
-from ..config.switches import nested_dicts
+from ..config.walking import nested_dicts
 from ..datasets.likeness import DIGEST_LENGTH, file_digest
 
 MAX_RANKS = 256

@@ -1,1 +1,5 @@
-"""Reading, switching and writing configs."""
+"""Reading, switching and writing configs. Importing this lets every reader see the switches."""
+
+from .reading import install
+
+install()

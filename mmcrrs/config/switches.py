@@ -1,116 +1,127 @@
-"""Settings that live in many places of a config, each changed by one switch.
+"""Laying a config over its bases, with its switches applied.
 
-In a stock config, `data_root`, `img_scale` and `max_epochs` are only variables: redefining one in
-a child config silently changes nothing. Here a top-level key of that name takes effect.
+A switch is a top-level key that changes a setting wherever the config holds it. In a stock config,
+`data_root`, `img_scale` and `max_epochs` are only variables: redefining one in a child silently
+changes nothing. Here each takes effect once, in the file that states it, so a child always wins.
+
+A key that starts with `recipe_` holds a whole layer of settings and switches. That lets several
+bases change one part, where MMEngine would refuse them for sharing a key.
 """
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
-from mmengine import Config
+from mmengine import Config, ConfigDict
 
-from ..compat.runner import STEP_KEYS
-from ..errors import InputError, require_count
+from .data import data_roots, redirect_data, set_data_source
+from .mosaic import set_mosaic
+from .pipelines import get_img_scale, set_img_scale, set_pipeline_steps
+from .schedule import set_max_epochs
+from .walking import LOADERS, Node, Settings
 
-LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
+# These stay in a base after they have acted, for a child to read as `_base_.img_scale`.
+VARIABLES = ('data_root', 'img_scale', 'max_epochs')
+SWITCHES = (*VARIABLES, 'data_source', 'mosaic', 'pipeline_steps')
+RECIPE = 'recipe_'
+# The key under which a base lists its variables that must not act again.
+SPENT = '_spent_'
 
-
-def nested_dicts(node: Any) -> Iterator[dict[str, Any]]:
-    """Every dict inside a part of a config, outermost first."""
-    if isinstance(node, dict):
-        yield node
-        node = list(node.values())
-    if isinstance(node, list | tuple):
-        for child in node:
-            yield from nested_dicts(child)
-
-
-def data_settings(cfg: Config) -> list[dict[str, Any]]:
-    """Every dict inside the three data loaders: datasets, their wrappers and transforms."""
-    return list(nested_dicts([cfg.get(loader) for loader in LOADERS]))
+_EARLY: dict[str, Any] = dict(max_epochs=set_max_epochs, data_source=set_data_source)
+stock_merge: Callable[..., Any] = Config._merge_a_into_b
 
 
-def set_data_root(cfg: Config, root: str) -> None:
-    """Point every dataset at another folder."""
-    cfg.pop('data_root', None)
-    datasets = [node for node in data_settings(cfg) if 'data_root' in node]
-    if not datasets:
-        raise InputError('the data root cannot be set: no dataset in the config has a data_root')
-    old_roots = {str(dataset['data_root']).rstrip('/') for dataset in datasets}
-    for dataset in datasets:
-        dataset['data_root'] = str(root)
-    for metric in nested_dicts([cfg.get('val_evaluator'), cfg.get('test_evaluator')]):
-        for old in old_roots:  # `CocoMetric` holds a whole path of its own.
-            if str(metric.get('ann_file')).startswith(f'{old}/'):
-                metric['ann_file'] = str(root).rstrip('/') + metric['ann_file'][len(old) :]
-                break
+def is_ours(settings: Settings) -> bool:
+    """Whether a whole config is one for mmcrrs. Any other is read as MMEngine reads it."""
+    imports = settings.get('custom_imports')
+    names = imports.get('imports') or () if isinstance(imports, Mapping) else ()
+    packages = [name.split('.')[0] for name in ([names] if isinstance(names, str) else names)]
+    return settings.get('runner_type') == 'PolygonRunner' or 'mmcrrs' in packages
 
 
-def _rescale(node: dict[str, Any], key: str, factor: float, least: int) -> None:
-    if node.get(key) is not None and node[key] > 0:
-        node[key] = max(least, round(node[key] * factor))
+def _acts(key: str, value: Any) -> bool:
+    """Whether a top-level entry is a switch or a recipe, and not a variable that holds a step."""
+    if key == 'mosaic' and isinstance(value, Mapping) and 'type' in value:
+        return False
+    return key in SWITCHES or (key.startswith(RECIPE) and isinstance(value, Mapping))
 
 
-def set_max_epochs(cfg: Config, epochs: int) -> None:
-    """Change the run's length, and with it every stage and interval in proportion."""
-    cfg.pop('max_epochs', None)
-    require_count('max_epochs', epochs)
-    if 'max_epochs' not in (cfg.get('train_cfg') or {}):
-        raise InputError('max_epochs cannot be set: train_cfg does not count epochs')
-    factor = epochs / cfg.train_cfg.max_epochs
-    if factor == 1:
+def _delete_listed(own: Any, base: Any) -> None:
+    """`_delete_=[names]` drops those inherited settings, where `_delete_=True` drops them all."""
+    if not isinstance(own, dict):
         return
-    cfg.train_cfg.max_epochs = epochs
-    _rescale(cfg.train_cfg, 'val_interval', factor, 1)
-    _rescale(cfg.train_cfg, 'val_begin', factor, 1)
-    for stage in nested_dicts(cfg.get('param_scheduler')):
-        for key in STEP_KEYS:
-            if stage.get(key) is not None:
-                stage[key] = round(stage[key] * factor, 9)  # The runner rounds to whole steps.
-        if 'milestones' in stage:
-            stage['milestones'] = [step * factor for step in stage['milestones']]
-    for hook in nested_dicts([cfg.get('default_hooks'), cfg.get('custom_hooks')]):
-        _rescale(hook, 'num_last_epochs', factor, 1)
-        _rescale(hook, 'begin_epoch', factor, 1)
-        if 'switch_epoch' in hook:  # It counts from 0, and the last stage must come.
-            hook['switch_epoch'] = min(round(hook['switch_epoch'] * factor), epochs - 1)
-        if str(hook.get('type')).endswith('CheckpointHook'):
-            _rescale(hook, 'interval', factor, 1)
+    if isinstance(own.get('_delete_'), list | tuple):
+        for name in own.pop('_delete_'):
+            if isinstance(base, dict):
+                base.pop(name, None)
+    for key, value in own.items():
+        _delete_listed(value, base.get(key) if isinstance(base, dict) else None)
 
 
-def get_img_scale(cfg: Config) -> tuple[int, ...] | None:
-    """The (width, height) that test images are resized to fit."""
-    steps = nested_dicts(cfg.get('test_dataloader') or cfg.get('train_dataloader'))
-    return next(
-        (tuple(s['scale']) for s in steps if s.get('type') == 'Resize' and 'scale' in s), None
+def _can_act(switch: str, cfg: Settings) -> bool:
+    """A base with only some parts of a config may lack the one that a switch changes."""
+    return any(map(cfg.get, ('train_cfg',) if switch == 'max_epochs' else LOADERS))
+
+
+def _lay(own: Node, base: ConfigDict, allow_list_keys: bool = False) -> ConfigDict:
+    """One layer on a base. Both are used up, and a switch that cannot act yet is left in."""
+    switches = {key: own.pop(key) for key in list(own) if _acts(key, own[key])}
+    for key in [key for key in switches if key.startswith(RECIPE)]:
+        base = _lay(dict(switches.pop(key)), base)
+    source = switches.get('data_source')
+    if isinstance(source, Mapping) and 'type' in source and 'data_root' in switches:
+        switches['data_source'] = {'data_root': str(switches['data_root']), **source}
+    # These act before the merge if they can, so that the layer's own values stay as it states them.
+    for key, setter in _EARLY.items():
+        if key in switches and _can_act(key, base):
+            setter(base, switches.pop(key))
+    roots, scale = data_roots(base), get_img_scale(base)
+    _delete_listed(own, base)
+    merged = stock_merge(own, base, allow_list_keys)
+    late = dict(
+        _EARLY,
+        data_root=partial(redirect_data, inherited=roots),
+        pipeline_steps=set_pipeline_steps,
+        mosaic=set_mosaic,
+        img_scale=partial(set_img_scale, inherited=scale),
     )
+    for key, setter in late.items():
+        if key in switches and _can_act(key, merged):
+            setter(merged, switches.pop(key))
+    merged.update(switches)
+    return merged
 
 
-def set_img_scale(cfg: Config, scale: Sequence[int]) -> None:
-    """Change the input's (width, height) in every pipeline."""
-    cfg.pop('img_scale', None)
-    whole = isinstance(scale, list | tuple) and all(isinstance(side, int) for side in scale)
-    if not whole or len(scale) != 2 or min(scale) < 32:
-        raise InputError(f'img_scale must be (width, height), each at least 32, got {scale!r}')
-    old = get_img_scale(cfg)
-    if old is None:
-        raise InputError('img_scale cannot be set: the test pipeline has no Resize')
-    for step in data_settings(cfg):
-        for key in ('scale', 'size', 'img_scale'):
-            if isinstance(step.get(key), list | tuple) and tuple(step[key]) == old:
-                step[key] = tuple(scale)
-        if tuple(step.get('border', ())) == tuple(-side // 2 for side in old):
-            step['border'] = tuple(-side // 2 for side in scale)
+def overlay(own: Mapping[str, Any], base: Mapping[str, Any], list_keys: bool = False) -> ConfigDict:
+    """A file's settings on those of its bases, with every switch and recipe among them applied.
+
+    A base with only a part of a config cannot apply its own, so those act here: first the bases'
+    switches, then their recipes in order, then the file's.
+
+    Args:
+        list_keys: take a number as a key into a list, as `--cfg-options` does.
+    """
+    merged = ConfigDict(copy.deepcopy(base))
+    spent = merged.pop(SPENT, ()) if is_ours(merged) else tuple(merged)
+    variables = {key: merged.pop(key) for key in VARIABLES if key in merged and key in spent}
+    waiting = {k: merged.pop(k) for k in list(merged) if k not in spent and _acts(k, merged[k])}
+    recipes = {key: waiting.pop(key) for key in list(waiting) if key.startswith(RECIPE)}
+    for layer in (waiting, recipes, own):
+        variables |= {key: layer[key] for key in VARIABLES if key in layer}
+        merged = _lay(copy.deepcopy(dict(layer)), merged, list_keys and layer is own)
+    variables = {key: value for key, value in variables.items() if key not in merged}
+    merged.update({**variables, SPENT: tuple(variables)})
+    return merged
+
+
+def finished(settings: Mapping[str, Any]) -> ConfigDict:
+    """The result of `overlay`, without spent switches and helper variables such as `_steps`."""
+    spent = settings.get(SPENT, ())
+    return ConfigDict({k: v for k, v in settings.items() if k not in spent and k[0] != '_'})
 
 
 def apply_switches(cfg: Config) -> None:
-    """Apply the top-level `data_root`, `max_epochs` and `img_scale` that a config has."""
-    # A config in the stock style has already given its variable to a dataset, and may have
-    # others with roots of their own.
-    roots = [node.get('data_root') for node in data_settings(cfg)]
-    if 'data_root' in cfg and any(roots) and cfg.data_root not in roots:
-        set_data_root(cfg, cfg.data_root)
-    if 'max_epochs' in cfg and cfg.get('train_cfg'):
-        set_max_epochs(cfg, cfg.max_epochs)
-    if 'img_scale' in cfg:
-        set_img_scale(cfg, cfg.img_scale)
+    """Apply the switches that a program has set on a loaded config, as in `cfg.max_epochs = 5`."""
+    if is_ours(cfg):
+        object.__setattr__(cfg, '_cfg_dict', finished(overlay({}, cfg._cfg_dict)))

@@ -1,19 +1,23 @@
 """A short child config that trains a polygon or box model on a COCO file."""
 
+import copy
 import math
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
-from ..compat.config_text import escape_templates
-from ..config.switches import LOADERS, get_img_scale, nested_dicts
+from ..config.data import set_data_source
+from ..config.loading import find_config, load_config
+from ..config.pipelines import get_img_scale
+from ..config.reading import CONFIG_DIR, shipped_base
+from ..config.walking import nested_dicts
+from ..config.writing import Code, assignment
 from ..datasets.coco_file import IGNORE_CLASS, CocoFile, Json
-from ..engine.running import CONFIG_DIR, find_config, load_config
 from ..errors import InputError, naming
 from ..files import write_text
 from ..tables import format_table
@@ -22,34 +26,6 @@ DEFAULT_BASE = 'resnet18_crrs_plus_cpu.py'
 DEFAULT_VAL_RATIO = 0.2
 # A base's epochs were chosen for its own data. On 30 images they would be over in 50 steps.
 MIN_ITERATIONS = 500
-LINE_LENGTH = 100
-
-
-class Code(str):
-    """Text that goes into the config as it is. Every other string becomes a literal."""
-
-
-def _code(value: Any, indent: int = 0, taken: int = 0) -> str:
-    """Python for a value: on one line if it fits after `taken` columns, else one item a line."""
-    if isinstance(value, dict):
-        # The value under '' is the dict that this one extends.
-        items = [(f'{key}=' if key else '', item) for key, item in value.items()]
-        start, end = 'dict(', ')'
-    elif isinstance(value, list):
-        items, start, end = [('', item) for item in value], '[', ']'
-    else:
-        return value if isinstance(value, Code) else escape_templates(repr(value))
-    parts = [key + _code(item, indent + 4, len(key) + 1) for key, item in items]
-    line = ', '.join(parts)
-    if '\n' not in line and indent + taken + len(start + line + end) <= LINE_LENGTH:
-        return start + line + end
-    if '\n' not in line and indent + 4 + len(line) < LINE_LENGTH:
-        parts = [line]
-    return '\n'.join([start, *(f'{" " * (indent + 4)}{p},' for p in parts), ' ' * indent + end])
-
-
-def _assign(name: str, value: Any) -> str:
-    return f'{name} = {_code(value, 0, len(name) + 3)}'
 
 
 @dataclass
@@ -126,30 +102,11 @@ def _choose_classes(whole: _Part, wanted: Sequence[str] | None) -> list[str]:
     return classes
 
 
-def _base_code(base: Path) -> Code:
+def _base(base: Path) -> str:
     base, shipped = base.resolve(), CONFIG_DIR.resolve()
     if not base.is_relative_to(shipped):
-        return Code(_code(str(base)))
-    inside = f'/.mim/configs/{base.relative_to(shipped).as_posix()}'
-    return Code(f"__import__('mmcrrs').__path__[0] + {inside!r}")
-
-
-def _class_counts(node: Mapping[str, Any]) -> Json:
-    """The overrides that set every `num_classes` in a model."""
-    inner = {key: _class_counts(value) for key, value in node.items() if isinstance(value, dict)}
-    own = {'num_classes': Code('len(_classes)')} if 'num_classes' in node else {}
-    return own | {key: value for key, value in inner.items() if value}
-
-
-def _replace_dataset(node: Json, path: str, arguments: Json) -> Json:
-    """The overrides that swap the dataset under a loader, inside whatever wraps it."""
-    inner, path = node['dataset'], f'{path}.dataset'
-    if 'dataset' in inner:
-        return dict(dataset=_replace_dataset(inner, path, arguments))
-    if 'pipeline' not in inner:
-        raise InputError(f'{path} must be one dataset with a pipeline, or a wrapper around one')
-    kept = {key: Code(f'_base_.{path}.{key}') for key in ('filter_cfg', 'pipeline') if key in inner}
-    return dict(dataset={'': Code('_data'), **arguments, **kept})
+        return str(base)
+    return Code(shipped_base(base.relative_to(shipped).as_posix()))
 
 
 def _place(part: _Part, root: Path) -> Json:
@@ -171,34 +128,25 @@ def _lines(
 ) -> Iterator[str]:
     """The config. `split` holds the arguments that divide one file, and is None for two files."""
     root = Path(os.path.commonpath([train.path.parent, train.folder, val.path.parent, val.folder]))
-    shared = dict(_delete_=True, type='CocoPolygonDataset', data_root=Code('data_root'))
-    shared['metainfo'] = dict(classes=Code('_classes'))
+    source: Json = dict(type='CocoPolygonDataset', classes=classes)
     if not train.mask_crowds:
-        shared['mask_crowds'] = False
+        source['mask_crowds'] = False
     if split is None:
-        training, validation = _place(train, root), _place(val, root)
+        source |= dict(train=_place(train, root), val=_place(val, root))
         if absent := [name for name in classes if name not in val.file.names.values()]:
-            validation['absent_classes'] = absent
+            source['val']['absent_classes'] = absent
     else:
-        shared |= _place(train, root) | split
-        training, validation = dict(split='train'), dict(split='val')
-    yield _assign('_base_', _base_code(base)) + '\n'
-    yield _assign('data_root', str(root))
+        source |= (
+            _place(train, root) | split | dict(train=dict(split='train'), val=dict(split='val'))
+        )
+    set_data_source(copy.deepcopy(cfg), source)  # It raises if the base cannot take the data.
+    yield assignment('_base_', _base(base)) + '\n'
+    yield assignment('data_root', str(root))
     if 'max_epochs' in cfg.train_cfg:
-        yield _assign('max_epochs', _epochs(cfg, len(train.image_ids)))
+        yield assignment('max_epochs', _epochs(cfg, len(train.image_ids)))
     if scale := get_img_scale(cfg):
-        yield _assign('img_scale', scale) + '  # Width and height. Small objects need more.'
-    yield _assign('_classes', classes) + '\n'
-    model = _class_counts(cfg.model)
-    yield _assign('model', model)
-    yield _assign('_data', shared)
-    for loader in LOADERS:
-        own = training if loader == 'train_dataloader' else dict(validation, test_mode=True)
-        if loader == 'test_dataloader' and cfg.get(loader) and cfg[loader] == cfg.val_dataloader:
-            yield 'test_dataloader = val_dataloader'
-        elif cfg.get(loader):
-            yield _assign(loader, _replace_dataset(cfg[loader], loader, own))
-    yield 'del _classes, _data'
+        yield assignment('img_scale', scale) + '  # Width and height. Small objects need more.'
+    yield assignment('data_source', source)
 
 
 def _describe(classes: list[str], train: _Part, val: _Part, summary: str) -> str:
@@ -216,7 +164,8 @@ def _describe(classes: list[str], train: _Part, val: _Part, summary: str) -> str
         ('No objects to learn from', [name for name in classes if not trained[name]]),
         ('No objects to score in val', [name for name in classes if not held[name]]),
     ):
-        lines += [f'{text}: {names}'] * bool(names)
+        if names:
+            lines.append(f'{text}: {names}')
     return '\n'.join(lines)
 
 

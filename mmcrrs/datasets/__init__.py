@@ -1,8 +1,8 @@
 """Datasets and transforms."""
 
+from ..config.mosaic import with_mosaic
 from .base import PolygonDataset
 from .coco import CocoPolygonDataset
-from .mosaic import with_mosaic
 from .transforms import (
     CenteredAffine,
     LoadOutlines,

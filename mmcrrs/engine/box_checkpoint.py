@@ -12,7 +12,7 @@ from ..checkpoints.format import inference_settings
 from ..checkpoints.history import History
 from ..compat import load_checkpoint
 from ..compat.checkpoint_saving import to_plain
-from ..config.switches import nested_dicts
+from ..config.walking import nested_dicts
 from ..errors import InputError
 from ..files import atomic_path
 from ..models.warm_start import WarmStart

@@ -19,9 +19,10 @@ from ..checkpoints.format import inference_settings, stored_bit_depth
 from ..checkpoints.history import History, LegacyRun, is_seeded
 from ..checkpoints.work_dir import claim_folder, holds_a_run, latest_checkpoint, write_new
 from ..compat.coco_metric import align_coco_metric
-from ..compat.config_text import TextSafeConfig
 from ..compat.runner import CompatRunner
-from ..config.switches import apply_switches, nested_dicts
+from ..config.switches import apply_switches
+from ..config.walking import nested_dicts
+from ..config.writing import WritableConfig
 from ..datasets.base import PolygonDataset, ranks_share_reading
 from ..datasets.transforms.outlines import OUTLINE_VERTICES, check_transforms
 from ..datasets.wrappers import Selection, records, settle_bit_depth
@@ -79,7 +80,7 @@ class PolygonRunner(CompatRunner):
     def from_cfg(cls, cfg: Config) -> 'PolygonRunner':
         cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
         apply_switches(cfg)
-        return super().from_cfg(TextSafeConfig.of(cfg))
+        return super().from_cfg(WritableConfig.of(cfg))
 
     def dump_config(self) -> None:
         """The stock one replaces whatever file has the config's name. The first save copies it."""

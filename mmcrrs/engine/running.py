@@ -4,81 +4,28 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mmdet.registry import RUNNERS
-from mmengine import Config, DictAction
+from mmengine import Config
 from mmengine.dist import is_main_process
 from mmengine.runner import Runner
 
 from ..checkpoints.work_dir import find_checkpoint, resume_point
-from ..config.switches import apply_switches, set_data_root, set_max_epochs
 from ..datasets.wrappers import records
-from ..errors import InputError, naming
+from ..errors import InputError
 from ..files import write_text
 from ..visualization import PolygonVisualizer
+from .runner import PolygonRunner
 
-CONFIG_DIR = Path(__file__).resolve().parents[1] / '.mim' / 'configs'
 # How MMEngine reports an unknown `type`, and Python a setting that is unknown or missing.
 _MISTAKE = re.compile(
     r'\S+ is not in the \S+ registry'
     r'|\S*__init__\(\) (got an unexpected keyword|missing \d+ required).*'
 )
-
-
-def find_config(name: str | Path) -> Path:
-    """A config by its path or, as mim finds them, by the file name of one that ships here."""
-    if Path(name).is_file():
-        return Path(name)
-    shipped = [path for path in CONFIG_DIR.resolve().rglob('*.py') if path.name == Path(name).name]
-    if len(shipped) != 1:
-        raise InputError(f'{name}: no such config file')
-    return shipped[0]
-
-
-def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
-    """`--cfg-options`, with values read as MMEngine reads them."""
-    options = {}
-    for pair in pairs:
-        key, equals, value = pair.partition('=')
-        if not equals:
-            raise InputError(f'--cfg-options takes KEY=VALUE, got {pair!r}')
-        options[key] = DictAction._parse_iterable(value)
-    return options
-
-
-def load_config(
-    path: str | Path,
-    options: Mapping[str, Any] | None = None,
-    *,
-    work_dir: str | Path | None = None,
-    data_root: str | Path | None = None,
-    max_epochs: int | None = None,
-) -> Config:
-    """Read a config, and apply its switches, then dotted `options`, then the other arguments."""
-    path = find_config(path)
-    try:
-        with naming(path):
-            cfg = Config.fromfile(str(path), lazy_import=False)
-    except (SyntaxError, NameError) as error:
-        raise InputError(f'{path}: {error}') from error
-    except ImportError as error:
-        while isinstance(cause := error.__cause__ or error.__context__, ImportError):
-            error = cause  # MMEngine wraps it twice.
-        raise InputError(f'{path}: {error}; is it on PYTHONPATH?') from error
-    apply_switches(cfg)
-    with naming('--cfg-options'):
-        cfg.merge_from_dict(dict(options or {}))
-    apply_switches(cfg)
-    if data_root is not None:
-        set_data_root(cfg, str(data_root))
-    if max_epochs is not None:
-        set_max_epochs(cfg, max_epochs)
-    cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path('work_dirs', path.stem))
-    return cfg
 
 
 @contextmanager
@@ -94,8 +41,7 @@ def _naming_mistakes(cfg: Config) -> Iterator[None]:
 
 def build_runner(cfg: Config) -> Runner:
     """The config's runner, which is `PolygonRunner` unless it names another."""
-    cfg.setdefault('runner_type', 'PolygonRunner')
-    return RUNNERS.build(cfg)
+    return RUNNERS.build(cfg) if 'runner_type' in cfg else PolygonRunner.from_cfg(cfg)
 
 
 def _save_metrics(metrics: Mapping[str, Any], path: Path) -> None:

@@ -10,10 +10,10 @@ from mmengine import Config, DefaultScope
 from mmengine.logging import print_log
 
 from ..checkpoints.history import is_seeded
-from ..config.switches import nested_dicts
+from ..config.loading import load_config
+from ..config.walking import nested_dicts
 from ..datasets import CocoPolygonDataset, WoodScapeDataset
 from ..datasets.coco_file import IGNORE_CLASS, CocoFile
-from ..engine.running import load_config
 from ..errors import InputError
 from ..pixels import check_image_size
 from .metric import PolygonMetric

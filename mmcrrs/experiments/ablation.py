@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
 
-from ..engine.running import find_config
+from ..config.loading import find_config
 from ..errors import InputError, require_count
 from .dwa_plots import History, plot_history, read_history, weight_movement
 from .figures import save_figure

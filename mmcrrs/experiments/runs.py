@@ -18,12 +18,12 @@ from mmdet.registry import DATASETS
 
 from ..checkpoints.history import record_digest
 from ..checkpoints.work_dir import latest_checkpoint
-from ..config.switches import nested_dicts
+from ..config.reading import CONFIG_DIR
+from ..config.walking import Settings, changed_keys, nested_dicts
+from ..config.writing import write_config
 from ..datasets.wrappers import records
-from ..engine.running import CONFIG_DIR
 from ..errors import InputError, require_count
 from ..files import read_json, write_text
-from .config_files import Settings, changed_keys, write_config
 
 TOOLS = CONFIG_DIR.parent / 'tools'
 ONE_THREAD = dict.fromkeys(('OMP_NUM_THREADS', 'MKL_NUM_THREADS', 'OPENBLAS_NUM_THREADS'), '1')

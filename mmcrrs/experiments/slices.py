@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from mmdet.registry import DATASETS
 
+from ..config.walking import Settings
 from ..datasets.grouping import BLOCKS, Picture, find_originals
 from ..errors import InputError
-from .config_files import Settings
 
 
 def split_positions(

@@ -11,9 +11,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ..config.walking import Settings
+from ..config.writing import write_config
 from ..errors import InputError, require_count
 from ..files import write_text
-from .config_files import Settings, write_config
 from .runs import Run, RunFailed, data_digest, require_seed
 
 FITNESS = 'polygon/mAP'

@@ -2,7 +2,7 @@ import pytest
 from support import CONFIGS
 
 from mmcrrs.apis import load_config
-from mmcrrs.config.switches import data_settings
+from mmcrrs.config.walking import data_settings
 from mmcrrs.errors import InputError
 
 

@@ -9,7 +9,7 @@ from mmdet.registry import DATASETS
 from mmengine import Config
 
 from mmcrrs.apis import load_config, make_config, run_test, run_training
-from mmcrrs.config.switches import LOADERS, nested_dicts
+from mmcrrs.config.walking import LOADERS, nested_dicts
 from mmcrrs.data_tools.convert import convert_dataset
 from mmcrrs.errors import InputError
 

@@ -14,7 +14,7 @@ from support import CONFIGS, shapely_iou, write_coco
 
 from mmcrrs.apis import load_config
 from mmcrrs.cameras.lens import WOODSCAPE_FRONT
-from mmcrrs.config.switches import nested_dicts
+from mmcrrs.config.walking import nested_dicts
 from mmcrrs.errors import InputError
 from mmcrrs.geometry import mask_to_outline, outline_to_star, star_to_polygon
 from mmcrrs.structures import Outlines

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from mmengine import Config
 from support import CONFIGS
 
+from mmcrrs.config.walking import changed_keys
+from mmcrrs.config.writing import write_config
 from mmcrrs.errors import InputError
-from mmcrrs.experiments.config_files import changed_keys, write_config
 from mmcrrs.experiments.recipes import Recipe
 
 TEXT = st.text(st.sampled_from('{}$ \'"\\\n\r#é_base.fileDirname'), max_size=20)

@@ -11,8 +11,9 @@ from mmdet.registry import DATASETS
 from support import TINY, tool
 
 from mmcrrs.apis import load_config, run_training
+from mmcrrs.config.walking import changed_keys
+from mmcrrs.config.writing import write_config
 from mmcrrs.errors import InputError
-from mmcrrs.experiments.config_files import changed_keys, write_config
 from mmcrrs.experiments.recipes import Recipe
 from mmcrrs.experiments.slices import on_training_slices, split_positions
 from mmcrrs.experiments.tuning import evolve, own_genes, search

@@ -10,7 +10,7 @@ from typing import Any
 
 from mmdet.registry import DATASETS
 
-from ...config.switches import nested_dicts
+from ...config.walking import nested_dicts
 from ...datasets.base import PolygonDataset, Record
 from ...datasets.records import Findings
 from ...datasets.wrappers import leaves, settle_bit_depth

@@ -11,7 +11,7 @@ from mmengine.registry import init_default_scope
 from mmengine.runner import set_random_seed
 
 from ...checkpoints.history import record_digest
-from ...config.switches import get_img_scale
+from ...config.pipelines import get_img_scale
 from ...errors import InputError
 from ...files import write_text
 from ...tables import format_table

@@ -33,4 +33,3 @@ model = dict(
     train_cfg=dict(assigner=dict(type='PolygonSimOTAAssigner', center_radius=2.5)),
     test_cfg=dict(score_thr=0.01, nms=dict(type='nms', iou_threshold=0.65)),
 )
-del _layers

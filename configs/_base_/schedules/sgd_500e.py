@@ -1,5 +1,4 @@
-# YOLOX's schedule over 500 epochs. To change its length, set `max_epochs` at the top level of a
-# child config, or pass --max-epochs.
+# YOLOX's schedule over 500 epochs.
 train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=500, val_interval=10)
 val_cfg = dict(type='ValLoop')
 test_cfg = dict(type='TestLoop')

@@ -1,8 +1,6 @@
-# WoodScape at 640 px with the paper's augmentations. To change the folder or the input size, set
-# `data_root` or `img_scale` at the top level of a child config.
+# Data loaders with the paper's augmentations at 640 px. A file in datasets/ adds the data.
 _resize = dict(type='Resize', scale=(640, 640), keep_ratio=True)
 _pad = dict(type='Pad', size=(640, 640), pad_val=dict(img=(114, 114, 114)))
-_dataset = dict(type='WoodScapeDataset', data_root='data/woodscape', val_ratio=0.05)
 
 train_dataloader = dict(
     batch_size=16,
@@ -10,8 +8,6 @@ train_dataloader = dict(
     persistent_workers=True,
     sampler=dict(type='DefaultSampler', shuffle=True),
     dataset=dict(
-        _dataset,
-        split='train',
         pipeline=[
             dict(type='LoadImageFromFile'),
             dict(type='LoadOutlines'),
@@ -30,7 +26,7 @@ train_dataloader = dict(
             dict(type='FilterAnnotations', min_gt_bbox_wh=(1, 1), keep_empty=False),
             dict(type='SampleEqualAngleRays'),
             dict(type='PackPolygonInputs'),
-        ],
+        ]
     ),
 )
 val_dataloader = dict(
@@ -38,9 +34,6 @@ val_dataloader = dict(
     num_workers=2,
     sampler=dict(type='DefaultSampler', shuffle=False),
     dataset=dict(
-        _dataset,
-        split='val',
-        test_mode=True,
         pipeline=[
             dict(type='LoadImageFromFile'),
             _resize,
@@ -59,11 +52,10 @@ val_dataloader = dict(
                     'lens',
                 ),
             ),
-        ],
+        ]
     ),
 )
 test_dataloader = val_dataloader
 
 val_evaluator = dict(type='PolygonMetric')
 test_evaluator = val_evaluator
-del _resize, _pad, _dataset

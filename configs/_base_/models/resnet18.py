@@ -1,0 +1,24 @@
+# An ImageNet ResNet-18 under a narrow YOLOX neck and the CRRS head.
+_base_ = './yolox_s.py'
+
+model = dict(
+    data_preprocessor=dict(
+        mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], bgr_to_rgb=True, pad_value=0
+    ),
+    backbone=dict(
+        _delete_=True,
+        type='ResNet',
+        depth=18,
+        out_indices=(1, 2, 3),
+        frozen_stages=1,
+        norm_eval=False,
+        init_cfg=dict(type='Pretrained', checkpoint='hf://timm/resnet18.a1_in1k'),
+    ),
+    neck=dict(out_channels=64),
+    bbox_head=dict(in_channels=64, feat_channels=64),
+)
+
+# The pretrained layers learn more slowly than the new ones.
+recipe_pretrained = dict(
+    optim_wrapper=dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=1 / 3))))
+)

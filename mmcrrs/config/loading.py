@@ -1,0 +1,74 @@
+"""A config as the tools load it, with the command line's changes."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config, DictAction
+
+from ..errors import InputError
+from .data import set_data_root
+from .pipelines import set_img_scale
+from .reading import CONFIG_DIR
+from .schedule import set_max_epochs
+from .switches import is_ours
+
+_SETTERS = dict(data_root=set_data_root, img_scale=set_img_scale, max_epochs=set_max_epochs)
+
+
+def find_config(name: str | Path) -> Path:
+    """A config by its path or, as mim finds them, by the file name of one that ships here."""
+    if Path(name).is_file():
+        return Path(name)
+    shipped = [path for path in CONFIG_DIR.resolve().rglob('*.py') if path.name == Path(name).name]
+    if len(shipped) != 1:
+        raise InputError(f'{name}: no such config file')
+    return shipped[0]
+
+
+def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
+    """`--cfg-options`, with values read as MMEngine reads them."""
+    options = {}
+    for pair in pairs:
+        key, equals, value = pair.partition('=')
+        if not equals:
+            raise InputError(f'--cfg-options takes KEY=VALUE, got {pair!r}')
+        options[key] = DictAction._parse_iterable(value)
+    return options
+
+
+def _read(path: Path) -> Config:
+    """A config is the user's own program, so whatever it raises is a mistake in it."""
+    try:
+        return Config.fromfile(str(path), lazy_import=False)
+    except ImportError as error:
+        while isinstance(cause := error.__cause__ or error.__context__, ImportError):
+            error = cause  # MMEngine wraps it twice.
+        raise InputError(f'{path}: {error}; is it on PYTHONPATH?') from error
+    except Exception as error:
+        raise InputError(f'{path}: {error}') from error
+
+
+def load_config(
+    path: str | Path,
+    options: Mapping[str, Any] | None = None,
+    *,
+    work_dir: str | Path | None = None,
+    data_root: str | Path | None = None,
+    max_epochs: int | None = None,
+) -> Config:
+    """Read a config, and apply the dotted `options` and then the other arguments."""
+    path, options = find_config(path), dict(options or {})
+    cfg = _read(path)
+    try:
+        for key in [] if is_ours(cfg) else options.keys() & _SETTERS.keys():
+            _SETTERS[key](cfg, options[key])  # type: ignore[operator]
+        cfg.merge_from_dict(options)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f'--cfg-options: {error}') from error
+    if data_root is not None:
+        set_data_root(cfg, data_root)
+    if max_epochs is not None:
+        set_max_epochs(cfg, max_epochs)
+    cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path('work_dirs', path.stem))
+    return cfg
