@@ -9,8 +9,8 @@ from mmengine.dataset import pseudo_collate
 from torch import nn
 
 from mmcrrs.apis import load_config
+from mmcrrs.checkpoints.work_dir import latest_checkpoint
 from mmcrrs.compat import load_checkpoint
-from mmcrrs.compat.checkpoint_saving import latest_checkpoint
 from mmcrrs.errors import InputError
 from mmcrrs.tables import format_table
 
