@@ -3,13 +3,19 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import msgspec
 
 T = TypeVar('T')
 
 
 class InputError(ValueError):
     """A file, a config or an argument is wrong. The message names it and the cause."""
+
+
+class Layout(msgspec.Struct, kw_only=True, gc=False):
+    """The keys of a JSON object that a reader uses, with their types. Others may be there too."""
 
 
 def require_choice(name: str, value: T, allowed: tuple[T, ...]) -> T:
@@ -32,23 +38,28 @@ def require_count(name: str, value: int, least: int = 1, most: int | None = None
         raise InputError(f'{name} must be a whole number {allowed}, got {value!r}')
 
 
+def require_layout(value: Any, layout: Any) -> None:
+    """Refuse parsed data that does not fit a type, such as a `Layout`, and say where."""
+    try:
+        msgspec.convert(value, layout)
+    except msgspec.ValidationError as error:
+        message = str(error).replace('`$.', '`').replace('`$[', '`[').replace('`', "'")
+        message = message.replace('Object missing required field', 'missing the key')
+        raise InputError(message[0].lower() + message[1:].replace(' - at ', ' at ')) from None
+
+
 @contextmanager
 def naming(source: object) -> Iterator[None]:
-    """Turn a failure to interpret some input into an `InputError` that starts with `source`."""
+    """Turn a bad value or an unreadable file into an `InputError` that starts with `source`.
+
+    A `KeyError`, `TypeError` or the like is a bug and passes, so a reader first checks the types of
+    what it has parsed with `require_layout`.
+    """
     try:
         yield
-    except KeyError as error:
-        raise InputError(f'{source}: the key {error} is missing') from error
     except OSError as error:
         raise InputError(f'{source}: {error.strerror or error}') from error
-    except (
-        ValueError,
-        TypeError,
-        IndexError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         raise InputError(f'{source}: {error}') from error
 
 

@@ -11,6 +11,13 @@ from .errors import InputError, naming
 
 MAX_JSON_BYTES = 2 << 30
 MAX_VERTICES = 100_000
+MAX_OBJECTS = 10_000
+
+
+def check_object_count(count: int) -> None:
+    """Refuse an image with more objects than the limit."""
+    if count > MAX_OBJECTS:
+        raise InputError(f'it has {count:,} objects, and the limit for an image is {MAX_OBJECTS:,}')
 
 
 def read_json(path: str | Path, parse: Callable[[bytes], Any] = json.loads) -> Any:

@@ -11,6 +11,8 @@ import torch
 from mmengine.structures import InstanceData
 
 from mmcrrs.geometry import polygon_boxes, star_to_polygon
+from mmcrrs.models.assigner import Assignment
+from mmcrrs.models.targets import Predictions, Targets
 
 ROOT = Path(__file__).resolve().parents[1]
 CONFIGS = ROOT / 'configs'
@@ -88,6 +90,17 @@ def write_coco(root, annotations, size=(100, 80), image=None, categories=None, *
 
 def box_ring(x1, y1, x2, y2):
     return [[x1, y1], [x2, y1], [x2, y2], [x1, y2]]
+
+
+def matched(stars, image, rings):
+    """Predictions, targets and an assignment that gives the first stars (B, P, ...) a ring each."""
+    own, logits = torch.arange(len(rings)), torch.zeros(stars.shape[:2])
+    targets = Targets(None, polygon_boxes(rings), own * 0, image, logits.bool(), rings)
+    return (
+        Predictions(stars, logits[..., None], logits, []),
+        targets,
+        Assignment(own, own, own * 0.0),
+    )
 
 
 def instances_of(stars, labels=None):

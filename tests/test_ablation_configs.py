@@ -100,6 +100,7 @@ def test_the_mask_peer_trains_and_its_masks_are_scored(tmp_path):
     }
     options |= {
         'model.backbone.init_cfg': None,
+        'score_trained': True,
         'model.test_cfg.score_thr': 0.0,
         'model.test_cfg.max_per_img': 3,
     }

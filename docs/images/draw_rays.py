@@ -6,9 +6,9 @@ import shapely
 import torch
 from matplotlib.patches import Polygon, Rectangle
 
-from mmcrrs.experiments.figures import new_figure, save_figure
 from mmcrrs.geometry import outline_to_star, star_to_polygon
 from mmcrrs.models.losses.rectangles import star_rectangles
+from mmcrrs.visualization.figures import new_figure, save_figure
 
 # Each term to draw, with the rays that make it and its colour.
 TERMS = {0: ([0, 6], 'C0'), 1: ([12, 18], 'C1'), 3: ([2], 'C2'), 15: ([16], 'C3')}

@@ -87,7 +87,7 @@ def _pick_camera(record: Record, camera: str | None) -> Record:
 
 def _lens(record: Record) -> Lens:
     if 'intrinsic' in record:
-        return _woodscape_lens(record['intrinsic'])
+        return _woodscape_lens(_record(record['intrinsic']))
     return _as_published(_opencv_lens(record), record)
 
 
@@ -109,12 +109,12 @@ def _woodscape_lens(intrinsic: dict[str, Any]) -> PolynomialLens:
     model = intrinsic.get('model', 'radial_poly')
     if model != 'radial_poly':
         raise InputError(f"the lens model must be 'radial_poly', got {model!r}")
-    order = int(intrinsic.get('poly_order', 4))
+    order = int(_number(intrinsic, 'poly_order', 4))
     return PolynomialLens(
-        _pixels(intrinsic['width']),
-        _pixels(intrinsic['height']),
-        tuple(intrinsic[f'k{power}'] for power in range(1, order + 1)),
-        *(float(intrinsic[key]) for key in ('cx_offset', 'cy_offset', 'aspect_ratio')),
+        _pixels(_number(intrinsic, 'width')),
+        _pixels(_number(intrinsic, 'height')),
+        tuple(_number(intrinsic, f'k{power}') for power in range(1, order + 1)),
+        *(_number(intrinsic, key) for key in ('cx_offset', 'cy_offset', 'aspect_ratio')),
     )
 
 
@@ -186,7 +186,7 @@ def _as_published(lens: OpenCVFisheyeLens, record: Record) -> OpenCVFisheyeLens:
     """ROS calibrates the whole sensor, and its images are the `roi`, binned. Zeros mean neither."""
     roi = _record(record.get('roi') or {})
     x, y, width, height = (
-        _pixels(roi.get(key, 0)) for key in ('x_offset', 'y_offset', 'width', 'height')
+        _pixels(_number(roi, key, 0)) for key in ('x_offset', 'y_offset', 'width', 'height')
     )
     width, height = width or lens.width, height or lens.height
     if min(x, y) < 0 or x + width > lens.width or y + height > lens.height:
@@ -194,7 +194,7 @@ def _as_published(lens: OpenCVFisheyeLens, record: Record) -> OpenCVFisheyeLens:
             f'its roi of {width}x{height} at ({x}, {y}) is not inside its '
             f'{lens.width}x{lens.height} image'
         )
-    bin_x, bin_y = (_pixels(record.get(key, 0)) or 1 for key in ('binning_x', 'binning_y'))
+    bin_x, bin_y = (_pixels(_number(record, key, 0)) or 1 for key in ('binning_x', 'binning_y'))
     width, height = width // bin_x, height // bin_y
     lens = replace(lens, width=width * bin_x, height=height * bin_y, cx=lens.cx - x, cy=lens.cy - y)
     return lens if bin_x == bin_y == 1 else lens.resized(width, height)
@@ -205,11 +205,21 @@ def _numbers(record: Record, *names: str) -> list[float]:
     for name in names:
         if name.lower() in record:
             value = record[name.lower()]
-            value = value['data'] if isinstance(value, dict) else value
+            value = value.get('data') if isinstance(value, dict) else value
             # XML holds a list as text.
             value = value.split() if isinstance(value, str) else value
-            return np.asarray(value, dtype=float).ravel().tolist()
+            flat = np.asarray(value, dtype=object).ravel().tolist()
+            if not all(isinstance(item, int | float | str) for item in flat):
+                raise InputError(f'{name} must hold only numbers')
+            return [float(item) for item in flat]
     raise InputError(f'the key {" or ".join(map(repr, names))} is missing')
+
+
+def _number(record: Record, name: str, default: float | None = None) -> float:
+    numbers = _numbers(record, name) if default is None or name in record else [default]
+    if len(numbers) != 1:
+        raise InputError(f'{name} must be one number')
+    return numbers[0]
 
 
 def _pixels(value: float) -> int:

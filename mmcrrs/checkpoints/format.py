@@ -8,15 +8,51 @@ from collections.abc import Mapping
 from typing import Any
 
 from mmengine import Config
+from msgspec import field
 
 from ..compat.checkpoint_saving import to_plain
 from ..config.walking import nested_dicts
-from ..errors import InputError
+from ..errors import InputError, Layout, require_layout
 from ..version import __version__
 from .history import History
 
 # Every later release must still read this one, and those before it.
 CHECKPOINT_FORMAT = 2
+
+
+class _Step(Layout):
+    type: str
+
+
+class _Head(Layout):
+    refiner: dict[str, Any] | None = None
+
+
+class _Nms(Layout):
+    iou_threshold: float
+
+
+class _Thresholds(Layout):
+    nms: _Nms = field(default_factory=lambda: _Nms(iou_threshold=0))
+
+
+class _Model(Layout):
+    bbox_head: _Head
+    test_cfg: _Thresholds | None = None
+
+
+class _Entry(Layout):
+    model: _Model
+    pipeline: list[_Step] | None
+
+
+class _Classes(Layout):
+    classes: list[str]
+
+
+class _Meta(Layout):
+    mmcrrs: _Entry
+    dataset_meta: _Classes
 
 
 def inference_settings(cfg: Config, history: History = History()) -> dict[str, Any]:  # noqa: B008
@@ -44,6 +80,7 @@ def check_format(version: Any) -> None:
 def current_settings(meta: Mapping[str, Any]) -> dict[str, Any]:
     """A checkpoint's entry in today's format, for a model that predicts as it always did."""
     check_format(meta.get('mmcrrs', {}).get('format'))
+    require_layout(meta, _Meta)
     settings = copy.copy(meta['mmcrrs'])
     if settings['format'] == 1:
         model = settings['model'] = dict(settings['model'])

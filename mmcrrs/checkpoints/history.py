@@ -8,8 +8,14 @@ from typing import Any
 from ..compat.saved_config import saved_config
 from ..config.walking import nested_dicts
 from ..datasets.likeness import DIGEST_LENGTH, file_digest
+from ..errors import Layout, require_layout
 
 MAX_RANKS = 256
+
+
+class _Plain(Layout):
+    images: str
+    legacy_split: bool
 
 
 def record_digest(record: Mapping[str, Any]) -> str:
@@ -40,7 +46,8 @@ class History:
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> 'History':
-        text = str(plain['images'])
+        require_layout(plain, _Plain)
+        text = plain['images']
         digests = (text[i : i + DIGEST_LENGTH] for i in range(0, len(text), DIGEST_LENGTH))
         return cls(frozenset(digests), bool(plain['legacy_split']))
 

@@ -12,9 +12,11 @@ provide_ops()
 
 from .checkpoint_loading import load_checkpoint, register_loaders  # noqa: E402
 from .device import choose_device  # noqa: E402
+from .transforms import name_transforms  # noqa: E402
 
 register_loaders()
 choose_device()
+name_transforms()
 keep_teams_whole()
 
 __all__ = ['load_checkpoint']

@@ -13,12 +13,31 @@ from typing import Any
 
 import torch
 from mmengine.runner import CheckpointLoader
+from msgspec import field
 
-from ..errors import InputError, naming
+from ..errors import InputError, Layout, naming, require_layout
 from . import restricted_pickle
 
 HUB_PREFIX = 'hf://'
 URL_PREFIXES = ('http://', 'https://')
+
+
+class _Meta(Layout):
+    mmcrrs: dict[str, Any] = {}
+    dataset_meta: dict[str, Any] = {}
+    epoch: int = 0
+    iter: int = 0
+
+
+class _Log(Layout):
+    log_scalars: dict[str, Any] = {}
+    runtime_info: dict[str, Any] = {}
+
+
+class _Checkpoint(Layout):
+    meta: _Meta = field(default_factory=_Meta)
+    message_hub: _Log = field(default_factory=_Log)
+    state_dict: dict[str, Any] = {}
 
 
 def _unpickle(data: io.BytesIO, map_location: Any) -> Any:
@@ -53,6 +72,7 @@ def load_from_file(filename: str | Path, map_location: Any = 'cpu') -> dict[str,
         checkpoint = _unpickle(io.BytesIO(path.read_bytes()), map_location or 'cpu')
         if not isinstance(checkpoint, dict):
             raise InputError(f'expected a checkpoint, got a {type(checkpoint).__name__}')
+        require_layout(checkpoint, _Checkpoint)
         checkpoint.get('meta', {}).pop('config', None)  # `Runner.resume` would execute this text.
         checkpoint.get('message_hub', {}).get('log_scalars', {}).clear()
     return checkpoint

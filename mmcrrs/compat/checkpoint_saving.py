@@ -38,12 +38,23 @@ def to_plain(value: Any) -> Any:
     raise TypeError(f'a checkpoint can hold tensors and plain data, got a {type(value).__name__}')
 
 
+def _hold_weights_once(checkpoint: dict[str, Any]) -> None:
+    """`EMAHook` adds a second set of weights. Only a resume needs it, and frozen ones are equal."""
+    if 'optimizer' not in checkpoint:
+        checkpoint.pop('ema_state_dict', None)
+    second = checkpoint.get('ema_state_dict', {})
+    for name, tensor in checkpoint['state_dict'].items():
+        if f'module.{name}' in second and torch.equal(second[f'module.{name}'], tensor):
+            second[f'module.{name}'] = tensor  # `torch.save` writes a shared tensor once.
+
+
 def make_portable(checkpoint: dict[str, Any]) -> None:
     """Drop the log histories, which are pickled objects, convert NumPy values and leave the GPU."""
     hub = checkpoint['message_hub']
     hub['log_scalars'] = {}
     hub['resumed_keys'] = {k: v for k, v in hub['resumed_keys'].items() if k in hub['runtime_info']}
     checkpoint.update(to_plain(checkpoint))
+    _hold_weights_once(checkpoint)
 
 
 class _HeldRemovals:

@@ -18,11 +18,14 @@ KNOWN_LOG_LINES = (
     '"FileClient" will be',
     '"HardDiskBackend" is the alias',
 )
+# A warning for each frozen parameter ends so.
+FROZEN = 'is skipped since its requires_grad=False'
 
 
 def is_news(record: logging.LogRecord) -> bool:
     """A logging filter that drops exactly those lines."""
-    return not str(record.msg).startswith(KNOWN_LOG_LINES)
+    text = str(record.msg)
+    return not text.startswith(KNOWN_LOG_LINES) and not text.endswith(FROZEN)
 
 
 def silence_known_warnings() -> None:

@@ -10,13 +10,13 @@ from typing import Any
 import cv2
 import numpy as np
 import shapely
-from pycocotools import mask as coco_mask
 
 from ..cameras.calibration import read_lens, woodscape_intrinsic
 from ..cameras.lens import WOODSCAPE_FRONT, Lens, OpenCVFisheyeLens, PolynomialLens
 from ..cameras.warp import MAX_SIDE, RandomViews, warp_image, warp_outlines
 from ..datasets.base import Record
 from ..datasets.coco import CocoPolygonDataset
+from ..datasets.coco_encoding import encode_outline
 from ..datasets.coco_file import CocoFile, Json
 from ..datasets.legacy_split import legacy_group
 from ..datasets.likeness import file_digest
@@ -28,6 +28,7 @@ from ..progress import track
 CALIBRATION = 'calibration.json'
 MAX_VIEWS = 1000
 MIN_WIDTH = 32
+PRECISION = 0.01  # Of a pixel, in the written outlines.
 _UNSEEN = 'left out: objects out of sight in a view'
 _SLIVERS = 'left out: objects under one pixel in a view'
 _DEGENERATE = 'left out: source shapes with no area'
@@ -172,34 +173,12 @@ def _write_images(
         entry = dict(id=number, file_name=prefix + name, width=width, height=height)
         images.append(dict(entry, calibration=prefix + CALIBRATION, **origins[record['img_id']]))
         for outline, category, crowd in objects:
-            if (shape := _shape(outline, crowd, width, height)) is None:
+            if outline.area < 1:
                 counts[_UNSEEN if outline.is_empty else _SLIVERS] += 1
                 continue
+            shape = encode_outline(shapely.set_precision(outline, PRECISION), (width, height))
             ids = dict(id=len(annotations) + 1, image_id=number, category_id=categories[category])
-            # `ignore` too, since a view's crowds alone could be taken for CVAT's masks.
-            annotations.append(dict(ids, iscrowd=int(crowd), ignore=int(crowd), **shape))
+            annotations.append(dict(ids, iscrowd=int(crowd), **shape))
     counts.update(images=len(images), objects=len(annotations))
     kept: Json = {k: content[k] for k in ('info', 'licenses', 'categories') if k in content}
     return {'info': {}, **kept, 'images': images, 'annotations': annotations}
-
-
-def _shape(outline: shapely.Geometry, crowd: bool, width: int, height: int) -> Json | None:
-    """COCO's `segmentation`, `area` and `bbox`, or None for less than a pixel.
-
-    COCO's polygons have no holes, so an outline with one becomes a mask, as every crowd does.
-    """
-    if outline.area < 1:
-        return None
-    parts = shapely.get_parts(outline)
-    x1, y1, x2, y2 = outline.bounds
-    if not crowd and not shapely.get_num_interior_rings(parts).any():
-        rings = [shapely.get_coordinates(part)[:-1].round(2).ravel().tolist() for part in parts]
-        box = np.round([x1, y1, x2 - x1, y2 - y1], 2).tolist()
-        return dict(segmentation=rings, area=round(outline.area, 2), bbox=box)
-    mask = np.zeros((height, width), np.uint8, order='F')
-    y, x = np.ogrid[int(y1) : min(int(y2) + 1, height), int(x1) : min(int(x2) + 1, width)]
-    mask[y, x] = shapely.contains_xy(outline, x + 0.5, y + 0.5)
-    rle = coco_mask.encode(mask)
-    area, box = int(coco_mask.area(rle)), coco_mask.toBbox(rle).tolist()
-    segmentation = dict(rle, counts=rle['counts'].decode())
-    return dict(segmentation=segmentation, area=area, bbox=box) if area else None

@@ -79,6 +79,8 @@ class PolygonDataset(BaseDetDataset):
             raise InputError(f'classes must be a list of names: write [{classes!r}]')
         if len(set(classes)) != len(classes):
             raise InputError(f'classes must not repeat a name, got {list(classes)}')
+        if classes:  # MMDetection's tools add tuples to it.
+            kwargs['metainfo'] = dict(kwargs['metainfo'], classes=tuple(classes))
         super().__init__(**kwargs)
 
     def full_init(self) -> None:
@@ -121,7 +123,9 @@ class PolygonDataset(BaseDetDataset):
         errors, dropped = self.findings.errors, self.findings.dropped
         if errors and self.strict:
             more = len(errors) - MAX_ERRORS_SHOWN
-            lines = errors[:MAX_ERRORS_SHOWN] + [f'... and {more} more'] * (more > 0)
+            lines = errors[:MAX_ERRORS_SHOWN]
+            if more > 0:
+                lines.append(f'... and {more} more')
             raise InputError('\n'.join(lines))
         for heading, lines in (('unusable file(s)', errors), ('degenerate shape(s)', dropped)):
             if lines:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from ..errors import InputError, naming
+from ..errors import InputError, Layout, naming, require_layout
 from ..files import read_json
 from ..pairing import Finder, PathIndex, path_parts, walk_files
-from ..pixels import IMAGE_SUFFIXES
+from ..pixels import IMAGE_SUFFIXES, check_image_size
 from .grouping import Groups, Picture, group_pictures
 from .splits import check_ratio, split_name, validation_mask
 
@@ -22,6 +22,38 @@ _FLAGS = {'0': False, '0.0': False, 'false': False, 'none': False, '': False}
 _FLAGS |= {'1': True, '1.0': True, 'true': True}
 
 
+Id = int | float | str
+
+
+class _Image(Layout):
+    id: Id
+    file_name: str
+    width: Id | None = None
+    height: Id | None = None
+    group: Id | None = None
+    calibration: str = ''
+    source_file: str | None = None
+    source_id: Id = 0
+    source_group: Id | None = None
+
+
+class _Annotation(Layout):
+    image_id: Id
+    category_id: Id
+    attributes: dict[str, Any] | list[Any] | str | None = None
+
+
+class _Category(Layout):
+    id: Id
+    name: Id
+
+
+class _Tables(Layout):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
+
+
 class Split(NamedTuple):
     """'train', 'val' or 'test' for each image, and a sentence that says how they were chosen."""
 
@@ -29,13 +61,22 @@ class Split(NamedTuple):
     summary: str
 
 
-def by_id(kind: str, entries: Sequence[Json]) -> dict[Any, Json]:
+def _by_id(kind: str, entries: Sequence[Json]) -> dict[Any, Json]:
     """Images or categories by their ids, which must differ."""
     found = {entry['id']: entry for entry in entries}
     if len(found) < len(entries):
         ((repeated, _),) = Counter(entry['id'] for entry in entries).most_common(1)
         raise InputError(f'several {kind} have the id {repeated!r}')
     return found
+
+
+def stated_size(image: Json) -> tuple[int, int]:
+    """An image record's width and height, for work that does without its file."""
+    sides = [str(image.get(key)).removesuffix('.0') for key in ('width', 'height')]
+    if not all(side.isdecimal() for side in sides):
+        raise InputError(f'{image["file_name"]} needs its width and height, in whole pixels')
+    check_image_size(*map(int, sides))
+    return int(sides[0]), int(sides[1])
 
 
 def _flag(annotation: Json, key: str) -> bool:
@@ -72,14 +113,16 @@ class CocoFile:
         names: its categories' names, by id.
     """
 
-    def __init__(self, path: str | Path) -> None:
-        self.path, self.content = Path(path), read_json(path)
+    def __init__(self, path: str | Path, content: Any = None) -> None:
+        """`content` stands for the file's own, if it has been parsed already."""
+        self.path, self.content = Path(path), read_json(path) if content is None else content
         with naming(path):
             if not isinstance(self.content, dict) or 'annotations' not in self.content:
                 raise InputError("not in COCO's format: convert it with convert_dataset first")
-            self.images: list[Json] = list(by_id('images', self.content['images']).values())
+            require_layout(self.content, _Tables)
+            self.images: list[Json] = list(_by_id('images', self.content['images']).values())
             self.annotations: list[Json] = list(self.content['annotations'])
-            categories = by_id('categories', self.content['categories'])
+            categories = _by_id('categories', self.content['categories'])
             self.names = {key: str(category['name']) for key, category in categories.items()}
             self.file_names = [image['file_name'].replace('\\', '/') for image in self.images]
 

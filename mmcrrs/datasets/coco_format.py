@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from ..errors import InputError, naming
+from ..errors import InputError, Layout, naming, require_layout
 from ..geometry.outlines import mask_to_outline, rings_to_outlines
 from .records import parse_ring, short_rings
+
+
+class _Rle(Layout):
+    size: tuple[float, float]
+    counts: list[float] | str
 
 
 def decode_rle(rle: dict[str, Any], size: tuple[int, int]) -> np.ndarray:
@@ -35,9 +40,12 @@ def read_segmentations(
     for position, (segmentation, name) in enumerate(zip(segmentations, names, strict=True)):
         with naming(name):
             if isinstance(segmentation, dict):
+                require_layout(segmentation, _Rle)
                 masks[position] = mask_to_outline(decode_rle(segmentation, size))
                 rings.append([])
                 continue
+            if not isinstance(segmentation, list):
+                raise InputError('its segmentation must be a list of polygons, or a mask')
             # Some exporters leave out the list around a single ring.
             flat = segmentation and not isinstance(segmentation[0], list)
             rings.append([parse_ring(part) for part in ([segmentation] if flat else segmentation)])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, naming
+from ..errors import InputError, Layout, naming, require_layout
 from ..files import read_json
 from ..geometry.outlines import rings_to_outlines
 from .records import NO_CLASS, Findings, checked_size, make_instances, parse_ring, short_rings
@@ -45,6 +45,15 @@ BACKGROUND_TAGS = (
 )
 # fmt: on
 KNOWN_TAGS = frozenset(BACKGROUND_TAGS + IGNORE_TAGS).union(*CLASS_TAGS.values())
+
+
+class _Piece(Layout):
+    tags: list[str]
+    states: dict[str, Any] | tuple[()] | None = None
+
+
+class _Body(Layout):
+    annotation: list[_Piece]
 
 
 def _quote_list(text: bytes) -> bytes:
@@ -101,7 +110,7 @@ def _objects(
     objects: dict[Any, list[tuple[int, int, dict[str, Any]]]] = {}
     for position, piece in enumerate(annotations):
         tags = piece['tags']
-        if not isinstance(tags, list) or not tags:
+        if not tags:
             raise InputError(f'annotation {position} needs a list of tags, got {tags!r}')
         tag = tags[0].lower()
         if tag in labels:
@@ -122,6 +131,7 @@ def read_annotation(
         if not isinstance(content, dict) or len(content) != 1:
             raise InputError('expected one top-level key, with the annotations under it')
         (body,) = content.values()
+        require_layout(body, _Body)
         size = checked_size(image, body.get('image_width'), body.get('image_height'))
         rings, objects = [], []
         tags: set[str] = set()
@@ -130,7 +140,7 @@ def read_annotation(
             name = f'{path}: annotation {position} ({first["tags"][0]})'
             if any(_is_hidden(piece.get('states') or {}) for *_, piece in pieces):
                 label = NO_CLASS
-            rings.append([_ring(piece['segmentation']) for *_, piece in pieces])
+            rings.append([_ring(piece.get('segmentation')) for *_, piece in pieces])
             findings.dropped += short_rings(name, rings[-1])
             objects.append((name, label, label == NO_CLASS))
             tags.update(piece['tags'][0].lower() for *_, piece in pieces)

@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..files import atomic_path
 from ..models.warm_start import WarmStart
 from ..outputs import check_outputs
+from .data_checks import check_class_count
 from .warm_start import warm_start
 
 
@@ -33,6 +34,7 @@ def convert_box_checkpoint(
         raise InputError('the config has no test or validation dataset to take the classes from')
     with DefaultScope.overwrite_default_scope('mmdet'):
         metainfo = DATASETS.build(dict(dataset, lazy_init=True)).metainfo
+        check_class_count(cfg.model, metainfo['classes'])
         model = MODELS.build(copy.deepcopy(cfg.model))
     # New classes start at YOLOX's low score. `init_weights` would print every layer's name.
     for conv in getattr(model.bbox_head, 'multi_level_conv_cls', ()):

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmengine.logging import print_log
@@ -57,6 +57,16 @@ def keeps_legacy_split(run: LegacyRun, settings: Mapping[str, Any], dataset: Any
         )
     print_log(f'If this is the data that it knows, beware: {cause}', 'current', logging.WARNING)
     return False
+
+
+def check_class_count(model: Any, classes: Sequence[str]) -> None:
+    """Refuse a model's config whose head has another number of classes than the dataset."""
+    head = (model.get('bbox_head') if isinstance(model, Mapping) else None) or {}
+    if head.get('num_classes', len(classes)) != len(classes):
+        raise InputError(
+            f'model.bbox_head.num_classes is {head["num_classes"]}, but the dataset has '
+            f'{len(classes)} classes: {list(classes)}'
+        )
 
 
 def check_caps(model: Mapping[str, Any], dataset: Any) -> None:

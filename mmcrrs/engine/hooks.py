@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mmdet.models import SingleStageDetector
 from mmdet.registry import HOOKS
 from mmengine.dist import all_gather_object
 from mmengine.hooks import Hook
@@ -11,12 +12,19 @@ from mmengine.runner import Runner
 from torch import Tensor, nn
 
 from ..errors import InputError, require_count
+from ..models.interfaces import WeighsTerms
 from .dwa import DynamicWeightAverage
 
 
 def bare_model(runner: Runner) -> nn.Module:
     """The runner's model without its distributed wrapper."""
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+def head_of(runner: Runner) -> nn.Module | None:
+    """The head of the runner's model, if that is a one-stage detector."""
+    model = bare_model(runner)
+    return model.bbox_head if isinstance(model, SingleStageDetector) else None
 
 
 @HOOKS.register_module()
@@ -45,9 +53,9 @@ class DWAHook(Hook):
         # For each term, the sum and the number of this rank's values since the last update.
         self.window: dict[str, tuple[float, int]] = {}
 
-    def _head(self, runner: Runner) -> Any:
-        head = getattr(bare_model(runner), 'bbox_head', None)
-        if not hasattr(head, 'term_weights'):
+    def _head(self, runner: Runner) -> WeighsTerms:
+        head = head_of(runner)
+        if not isinstance(head, WeighsTerms):
             raise InputError(
                 f'DWAHook cannot weight {type(head).__name__}: set default_hooks.dwa to None'
             )
@@ -90,7 +98,8 @@ class DWAHook(Hook):
         runner.visualizer.add_scalars(scalars, step=step, file_path='dwa.json')
         if announce:
             runner.logger.info(
-                'DWA weights: ' + ' '.join(f'{n}={w:.4f}' for n, w in weights.items())
+                'DWA weights: ' + ' '.join(f'{n}={w:.4f}' for n, w in weights.items()),
+                extra=dict(routine=True),
             )
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:

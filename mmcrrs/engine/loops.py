@@ -61,7 +61,9 @@ class TimedTrainLoop(EpochBasedTrainLoop):
         if not self._timed:
             self._decide_current_val_interval()
             return left == 0 or self.epoch % self.val_interval == 0
-        due = [validation_is_due(self._since, left, self._affordable())]
+        # The first comes at once: it shows early that validation works, and what it costs.
+        since = self._since if self._validations else self.max_epochs
+        due = [validation_is_due(since, left, self._affordable())]
         broadcast_object_list(due)  # Each rank has a clock of its own.
         return due[0]
 

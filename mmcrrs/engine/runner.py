@@ -1,6 +1,7 @@
 """The runner that the configs name."""
 
 import copy
+import logging
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -24,12 +25,22 @@ from ..config.switches import apply_switches
 from ..config.walking import nested_dicts
 from ..config.writing import WritableConfig
 from ..datasets.base import PolygonDataset, ranks_share_reading
-from ..datasets.transforms.outlines import OUTLINE_VERTICES, check_transforms
+from ..datasets.transforms.outlines import check_transforms
 from ..datasets.wrappers import Selection, records, settle_bit_depth
 from ..errors import InputError, require_count
+from ..models.interfaces import NeedsTargets
 from . import loops  # noqa: F401  (It registers the loops.)
-from .data_checks import check_caps, image_digests, keeps_legacy_split, without_trained
-from .hooks import bare_model
+from .console import ConsoleFilter, ConsoleHook
+from .data_checks import (
+    check_caps,
+    check_class_count,
+    image_digests,
+    keeps_legacy_split,
+    without_trained,
+)
+from .hooks import bare_model, head_of
+from .pictures import PicturesHook
+from .reuse import FeatureReuseHook
 from .warm_start import warm_start
 
 
@@ -55,11 +66,10 @@ def _with_labels_by_name(loop: Any) -> Any:
 def _follow_head(loader: dict[str, Any], head: Any) -> None:
     """Make a loader's config cast the head's rays, and pack what the head trains on."""
     check_transforms([str(step.get('type')) for step in nested_dicts(loader)])
+    wanted = head.pipeline_settings() if isinstance(head, NeedsTargets) else {}
     for step in nested_dicts(loader):
-        if step.get('type') == 'SampleEqualAngleRays' and hasattr(head, 'num_rays'):
-            step.setdefault('num_rays', head.num_rays)
-        if step.get('type') == 'PackPolygonInputs' and getattr(head, 'truth', '') == 'outline':
-            step.setdefault('outline_vertices', OUTLINE_VERTICES)
+        for key, value in wanted.get(step.get('type', ''), {}).items():
+            step.setdefault(key, value)
 
 
 @RUNNERS.register_module()
@@ -81,6 +91,20 @@ class PolygonRunner(CompatRunner):
         cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
         apply_switches(cfg)
         return super().from_cfg(WritableConfig.of(cfg))
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        """The console gets the short account, unless `log_level` is 'DEBUG'."""
+        logger = super().build_logger(*args, **kwargs)
+        self._console = ConsoleFilter()
+        for handler in logger.handlers:
+            if not isinstance(handler, logging.FileHandler) and handler.level > logging.DEBUG:
+                handler.addFilter(self._console)
+        return logger
+
+    def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
+        super().register_default_hooks(hooks)
+        self.register_hook(PicturesHook())
+        self.register_hook(ConsoleHook(self._console))
 
     def dump_config(self) -> None:
         """The stock one replaces whatever file has the config's name. The first save copies it."""
@@ -146,20 +170,23 @@ class PolygonRunner(CompatRunner):
 
     def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
         """Build a loader that fits the head and, if it is for scoring, has no training image."""
-        head = getattr(bare_model(self), 'bbox_head', None)
         if not isinstance(dataloader, dict):
-            self._check_classes(list(dataloader.dataset.metainfo['classes']), head)
+            self._check_classes(list(dataloader.dataset.metainfo['classes']))
             return dataloader
         dataloader = copy.deepcopy(dataloader)
         if not dataloader.get('num_workers'):
             dataloader['persistent_workers'] = False  # torch refuses it without workers.
-        _follow_head(dataloader, head)
+        _follow_head(dataloader, head_of(self))
         loader: Any = self._build_split(dataloader, *args, **kwargs)
-        self._check_classes(list(loader.dataset.metainfo['classes']), head)
+        self._check_classes(list(loader.dataset.metainfo['classes']))
         self._share_bit_depth(loader.dataset)
         if self._building_train_loop:
             images = self.history.images | image_digests(loader.dataset)
             self.history = History(images, self.history.legacy_split)
+            for hook in self.hooks:
+                if isinstance(hook, FeatureReuseHook):
+                    repeating = hook.repeating(dataloader, loader.dataset)
+                    return super().build_dataloader(repeating, *args, **kwargs)
             return loader
         check_caps(self.cfg.model, loader.dataset)
         trained = frozenset() if self.cfg.get('score_trained') else self.history.images
@@ -167,12 +194,8 @@ class PolygonRunner(CompatRunner):
             return loader
         return super().build_dataloader(dict(dataloader, dataset=unseen), *args, **kwargs)
 
-    def _check_classes(self, classes: list[str], head: Any) -> None:
-        if getattr(head, 'num_classes', len(classes)) != len(classes):
-            raise InputError(
-                f'model.bbox_head.num_classes is {head.num_classes}, but the dataset has '
-                f'{len(classes)} classes: {classes}'
-            )
+    def _check_classes(self, classes: list[str]) -> None:
+        check_class_count(self.cfg.get('model'), classes)
         if self._classes not in (None, classes):
             raise InputError(f'one dataset has the classes {self._classes}, another has {classes}')
         self._classes = classes
@@ -253,7 +276,8 @@ class PolygonRunner(CompatRunner):
         """The model's parameters that a checkpoint lacks, or has in another shape."""
         saved = checkpoint.get('state_dict', checkpoint)
         shapes = {k.removeprefix('module.'): getattr(v, 'shape', None) for k, v in saved.items()}
-        return [k for k, v in bare_model(self).named_parameters() if shapes.get(k) != v.shape]
+        own = bare_model(self).state_dict(keep_vars=True).items()
+        return [k for k, v in own if isinstance(v, torch.nn.Parameter) and shapes.get(k) != v.shape]
 
     def _take_folder(self, held: ExitStack) -> None:
         """Move to a folder in which this run can replace no other's files."""

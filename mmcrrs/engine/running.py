@@ -3,9 +3,7 @@
 import json
 import math
 import os
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +13,15 @@ from mmengine.dist import is_main_process
 from mmengine.runner import Runner
 
 from ..checkpoints.work_dir import find_checkpoint, resume_point
+from ..config.mistakes import naming_mistakes
 from ..datasets.wrappers import records
 from ..errors import InputError
 from ..files import write_text
 from ..visualization import PolygonVisualizer
 from .runner import PolygonRunner
 
-# How MMEngine reports an unknown `type`, and Python a setting that is unknown or missing.
-_MISTAKE = re.compile(
-    r'\S+ is not in the \S+ registry'
-    r'|\S*__init__\(\) (got an unexpected keyword|missing \d+ required).*'
-)
-
-
-@contextmanager
-def _naming_mistakes(cfg: Config) -> Iterator[None]:
-    """Report a misspelt type or setting as bad input. Any other error keeps its traceback."""
-    try:
-        yield
-    except (KeyError, TypeError) as error:
-        if not (mistake := _MISTAKE.match(str(error).lstrip('\'"'))):
-            raise
-        raise InputError(f'{cfg.filename or "the config"}: {mistake[0]}') from error
+# A run that ends on NaN leaves this file in its folder, with the cause.
+DIVERGED = 'diverged.txt'
 
 
 def build_runner(cfg: Config) -> Runner:
@@ -72,9 +57,15 @@ def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> 
         cfg.resume, cfg.load_from = True, str(find_checkpoint(resume))
     elif cfg.get('load_from'):
         cfg.load_from = str(find_checkpoint(cfg.load_from, best=not cfg.get('resume')))
-    with _naming_mistakes(cfg):
+    with naming_mistakes(cfg.filename or 'the config'):
         runner = build_runner(cfg)
-        runner.train()
+        try:
+            runner.train()
+        except FloatingPointError as error:
+            if is_main_process():
+                write_text(Path(runner.work_dir, DIVERGED), f'{error}\n')
+            raise
+    Path(runner.work_dir, DIVERGED).unlink(missing_ok=True)
     if runner.val_loop is None:
         return {}
     scalars = runner.message_hub.log_scalars
@@ -109,7 +100,7 @@ def run_test(
             cfg.test_evaluator if isinstance(cfg.test_evaluator, list) else [cfg.test_evaluator]
         )
         cfg.test_evaluator = [*evaluators, dict(type='DumpDetResults', out_file_path=out)]
-    with _naming_mistakes(cfg):
+    with naming_mistakes(cfg.filename or 'the config'):
         runner = build_runner(cfg)
         if show_dir is not None and isinstance(runner.visualizer, PolygonVisualizer):
             images = [record['img_path'] for record in records(runner.test_dataloader.dataset)]

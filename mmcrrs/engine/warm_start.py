@@ -34,11 +34,6 @@ def warm_start(model: nn.Module, source: str | Path, classes: Sequence[str]) -> 
     head = getattr(model, 'bbox_head', None)
     if not isinstance(head, MultiPointYOLOXHead):
         raise InputError(f'a warm start needs MultiPointYOLOXHead, not {type(head).__name__}')
-    if head.num_classes != len(classes):
-        raise InputError(
-            f'model.bbox_head.num_classes is {head.num_classes}, but the dataset has '
-            f'{len(classes)} classes: {list(classes)}'
-        )
     checkpoint = load_checkpoint(source)
     with naming(source):
         _check_normalisation(checkpoint.get('meta', {}), model.data_preprocessor)

@@ -10,13 +10,29 @@ from typing import Any
 import numpy as np
 from mmengine.logging import print_log
 
-from ..datasets.coco_file import Json, by_id
+from ..datasets.coco_file import CocoFile, Json
 from ..datasets.coco_format import read_segmentations
-from ..errors import InputError, naming
+from ..errors import InputError, Layout, naming, require_layout
 from ..files import read_json
 from ..geometry import outlines_to_rings
 from .image_pairs import pair_images
 from .metric import PolygonMetric
+
+
+class _Detection(Layout):
+    score: float
+    bbox: list[float] | None = None
+
+
+class _Info(Layout):
+    folder: str = ''
+    score_thr: float = 0
+    model_score_thr: float = 1
+
+
+class _Predictions(Layout):
+    info: _Info
+    annotations: list[_Detection]
 
 
 def _warn(message: str) -> None:
@@ -38,19 +54,16 @@ def _check_coverage(
         _warn(f'Not annotated, and left out: {len(extra)} predicted image(s), first {extra[0]}')
 
 
-def _group(content: Json, classes: Sequence[str]) -> dict[Any, list[tuple[str, int, Json]]]:
+def _group(file: CocoFile, classes: Sequence[str]) -> dict[Any, list[tuple[str, int, Json]]]:
     """Each image's detections of the scored classes, as (name in messages, label, entry)."""
-    names = {key: c['name'] for key, c in by_id('categories', content['categories']).items()}
-    labels = {name: label for label, name in enumerate(classes)}
+    names, labels = file.names, {name: label for label, name in enumerate(classes)}
     if labels.keys().isdisjoint(names.values()):
         raise InputError(f'none of its categories, {list(names.values())}, is in {list(classes)}')
     if absent := [name for name in classes if name not in names.values()]:
         _warn(f'The predictions have no category for {absent}: such objects count as missed')
-    groups: dict[Any, list[tuple[str, int, Json]]] = {
-        image['id']: [] for image in content['images']
-    }
+    groups: dict[Any, list[tuple[str, int, Json]]] = {image['id']: [] for image in file.images}
     others: Counter[str] = Counter()
-    for position, entry in enumerate(content['annotations']):
+    for position, entry in enumerate(file.annotations):
         title = f'detection {entry.get("id", position)}'
         with naming(title):
             if entry['image_id'] not in groups:
@@ -72,9 +85,10 @@ def _segmentation(title: str, entry: Json, notes: Counter[str]) -> Any:
     if entry.get('segmentation'):
         return entry['segmentation']
     notes['have no segmentation, and are scored by their box'] += 1
-    with naming(title):
-        x, y, w, h = entry['bbox']
-        return [[x, y, x + w, y, x + w, y + h, x, y + h]]
+    if len(entry.get('bbox') or ()) != 4:
+        raise InputError(f'{title} needs a segmentation, or a bbox of four numbers')
+    x, y, w, h = entry['bbox']
+    return [[x, y, x + w, y, x + w, y + h, x, y + h]]
 
 
 def _sample(record: Json, found: Sequence[tuple[str, int, Json]], notes: Counter[str]) -> Json:
@@ -91,7 +105,7 @@ def _sample(record: Json, found: Sequence[tuple[str, int, Json]], notes: Counter
     return dict(record, ori_shape=size[::-1], pred_instances=pred)
 
 
-def read_predictions(path: str | Path, ids_from: str | Path | None) -> Json:
+def read_predictions(path: str | Path, ids_from: str | Path | None) -> CocoFile:
     """A COCO-format file with scores or, with the file that its ids refer to, a results list."""
     content = read_json(path)
     if isinstance(content, list):
@@ -101,13 +115,15 @@ def read_predictions(path: str | Path, ids_from: str | Path | None) -> Json:
                 '--ids with the COCO file that those numbers refer to.'
             )
         tables = read_json(ids_from)
-        with naming(ids_from):
-            content = dict(
-                images=tables['images'], categories=tables['categories'], annotations=content
-            )
+        # COCO's lists of test images have no annotations.
+        tables = CocoFile(ids_from, isinstance(tables, dict) and tables | dict(annotations=[]))
+        content = dict(tables.content, annotations=content, info={})
     if not isinstance(content, dict):
         raise InputError(f'{path}: expected a COCO-format object, or a list of results')
-    return content | dict(info=content['info'] if isinstance(content.get('info'), dict) else {})
+    content['info'] = content['info'] if isinstance(content.get('info'), dict) else {}
+    with naming(path):
+        require_layout(content, _Predictions)
+    return CocoFile(path, content)
 
 
 def _without_trained(ids: dict[int, Any], images: Mapping[Any, Json], keep: bool) -> dict[int, Any]:
@@ -125,8 +141,7 @@ def _without_trained(ids: dict[int, Any], images: Mapping[Any, Json], keep: bool
 
 
 def score_file(
-    path: str | Path,
-    content: Json,
+    file: CocoFile,
     dataset: Any,
     metrics: Sequence[PolygonMetric] = (),
     *,
@@ -137,8 +152,7 @@ def score_file(
     """Log the tables, and return the metrics under the keys that `test.py` gives them.
 
     Args:
-        path: the predictions file, for messages.
-        content: from `read_predictions`. Shapes are polygons, RLE masks or boxes. Categories are
+        file: from `read_predictions`. Shapes are polygons, RLE masks or boxes. Categories are
             matched by name.
         dataset: a `PolygonDataset` with the true outlines.
         metrics: the default is one `PolygonMetric()`.
@@ -146,17 +160,17 @@ def score_file(
         by_name: see `pair_images`.
         score_trained: also score the images that the file marks as `trained_on`.
     """
-    info, notes = content['info'], Counter[str]()
+    path, info, notes = file.path, file.content['info'], Counter[str]()
     metrics = metrics or [PolygonMetric()]
     for metric in metrics:
         metric.dataset_meta, metric.results = dataset.metainfo, []
         metric.num_rays = metric.num_rays or 24  # The padded rings' length is no count of rays.
     records = [dataset.get_data_info(index) for index in range(len(dataset))]
     with naming(path):
-        images = by_id('images', content['images'])
+        images = {image['id']: image for image in file.images}
         ids = pair_images(images, records, info.get('folder', ''), by_name)
         _check_coverage(images, records, ids, only_listed)
-        groups = _group(content, dataset.metainfo['classes'])
+        groups = _group(file, dataset.metainfo['classes'])
         for index in sorted(_without_trained(ids, images, score_trained)):
             sample = _sample(records[index], groups[ids[index]], notes)
             for metric in metrics:

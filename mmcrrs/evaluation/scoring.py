@@ -13,11 +13,13 @@ from ..checkpoints.history import is_seeded
 from ..config.loading import load_config
 from ..config.walking import nested_dicts
 from ..datasets import CocoPolygonDataset, WoodScapeDataset
-from ..datasets.coco_file import IGNORE_CLASS, CocoFile
+from ..datasets.coco_file import IGNORE_CLASS, CocoFile, stated_size
 from ..errors import InputError
-from ..pixels import check_image_size
 from .metric import PolygonMetric
 from .saved import read_predictions, score_file
+
+# Packing the records serves loader workers, and runs the garbage collector, which is slow.
+_ONE_READING: dict[str, Any] = dict(test_mode=True, serialize_data=False)
 
 
 class _CocoAnnotations(CocoPolygonDataset):
@@ -28,15 +30,14 @@ class _CocoAnnotations(CocoPolygonDataset):
         return [folder / name for name in file.file_names]
 
     def _size(self, path: Path, image: dict[str, Any]) -> tuple[int, int]:
-        check_image_size(image['width'], image['height'])
-        return image['width'], image['height']
+        return stated_size(image)
 
 
 def _from_coco(path: Path, classes: Sequence[str] | None) -> CocoPolygonDataset:
     classes = classes or [
         n for n in dict.fromkeys(CocoFile(path).names.values()) if n != IGNORE_CLASS
     ]
-    return _CocoAnnotations(ann_file=str(path), metainfo=dict(classes=classes), test_mode=True)
+    return _CocoAnnotations(ann_file=str(path), metainfo=dict(classes=classes), **_ONE_READING)
 
 
 def _follow_legacy_split(cfg: Config, info: Mapping[str, Any]) -> None:
@@ -102,15 +103,15 @@ def score_predictions(
     if classes if is_config else data_root:
         raise InputError('--data-root goes with a config, and --classes with a file or a folder')
     cfg = load_config(truth, data_root=data_root) if is_config else Config()
-    content = read_predictions(predictions, ids_from or _coco_file(truth, cfg))
+    found = read_predictions(predictions, ids_from or _coco_file(truth, cfg))
     if is_config:
-        dataset, metrics = _from_config(cfg, content['info'])
+        dataset, metrics = _from_config(cfg, found.content['info'])
     elif truth.is_dir():
         metainfo = dict(classes=classes) if classes else None
-        dataset = WoodScapeDataset(data_root=str(truth), metainfo=metainfo, test_mode=True)
+        dataset = WoodScapeDataset(data_root=str(truth), metainfo=metainfo, **_ONE_READING)
     else:
         dataset = _from_coco(truth, classes)
     # A file or a folder is scored whole, since it makes no claim to be a validation set.
     trained = not is_config or bool(cfg.get('score_trained'))
     options = dict(only_listed=only_listed, by_name=by_name, score_trained=trained)
-    return score_file(predictions, content, dataset, metrics, **options)
+    return score_file(found, dataset, metrics, **options)

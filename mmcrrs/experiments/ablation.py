@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..config.loading import find_config
 from ..errors import InputError, require_count
+from ..visualization.figures import save_figure
 from .dwa_plots import History, plot_history, read_history, weight_movement
-from .figures import save_figure
 from .recipes import Recipe, Table
 from .report import Row, write_report
 from .runs import Run, RunFailed, data_digest, require_seed

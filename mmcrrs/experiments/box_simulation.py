@@ -8,8 +8,8 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from ..visualization.figures import new_figure
 from .descent import ITERATIONS, descend, disc_points
-from .figures import new_figure
 
 CENTRE, RADIUS = 10.0, 3.0
 ASPECTS = (1 / 4, 1 / 3, 1 / 2, 1, 2, 3, 4)

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .figures import new_figure
+from ..visualization.figures import new_figure
 
 History = dict[int, dict[str, float]]
 

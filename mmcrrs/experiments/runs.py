@@ -22,6 +22,7 @@ from ..config.reading import CONFIG_DIR
 from ..config.walking import Settings, changed_keys, nested_dicts
 from ..config.writing import write_config
 from ..datasets.wrappers import records
+from ..engine.running import DIVERGED
 from ..errors import InputError, require_count
 from ..files import read_json, write_text
 
@@ -32,6 +33,10 @@ Metrics = dict[str, float | None]
 
 class RunFailed(Exception):
     """A training ended without a result. The message is its own last complaint."""
+
+
+class RunDiverged(RunFailed):
+    """It ended on NaN or infinity."""
 
 
 def require_seed(seed: int) -> None:
@@ -153,12 +158,14 @@ class Run:
 
     def _train(self, lock: int, env: Mapping[str, str], stop: threading.Event | None) -> None:
         command, launch_env = self._command()
+        (self.folder / DIVERGED).unlink(missing_ok=True)
         with open(self.log, 'ab+') as log:
             start = log.tell()
             status = run_tied(command, log, lock, {**env, **launch_env}, stop)
             if self.metrics() is None:
                 log.seek(start)
-                raise RunFailed(_complaint(log.read().decode(errors='replace'), status))
+                failure = RunDiverged if (self.folder / DIVERGED).exists() else RunFailed
+                raise failure(_complaint(log.read().decode(errors='replace'), status))
 
     def finish(self, one_thread: bool = False, stop: threading.Event | None = None) -> Metrics:
         """Train from wherever the run had got to, and return its metrics.

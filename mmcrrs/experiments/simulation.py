@@ -14,9 +14,9 @@ from ..errors import require_count
 from ..files import write_text
 from ..models.losses.box_losses import BOX_LOSSES
 from ..tables import format_table
+from ..visualization.figures import save_figure
 from . import box_simulation as boxes
 from . import star_simulation as stars
-from .figures import save_figure
 from .runs import require_seed
 
 SYNTHETIC_OUTLINES = 400

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from shapely import affinity
 from torch import Tensor
 
+from ..datasets.coco_file import CocoFile, stated_size
 from ..datasets.coco_format import read_segmentations
 from ..errors import InputError, naming
-from ..files import read_json
 from ..geometry import outlines_to_rings, outlines_to_stars, polygon_iou, star_to_polygon
 from ..geometry.outlines import as_outlines
 from ..models.losses import (
@@ -24,8 +24,8 @@ from ..models.losses import (
     PolyIoULoss,
     StarLoss,
 )
+from ..visualization.figures import new_figure
 from .descent import ITERATIONS, descend, disc_points
-from .figures import new_figure
 
 # Adam ignores a loss's scale, so only the mix within a row matters. The mixes are the ablations'.
 STAR_LOSSES: dict[str, Sequence[StarLoss]] = {
@@ -62,21 +62,23 @@ class StarCases(NamedTuple):
 
 def read_outlines(path: str | Path) -> tuple[np.ndarray, int]:
     """The outlines of a COCO file, and how many were left out as crowds or as too small."""
-    content = read_json(path)
+    file = CocoFile(path)
+    images, ignored = {image['id']: image for image in file.images}, file.ignored()
     outlines: list[shapely.Geometry] = []
     with naming(path):
-        sizes = {image['id']: (image['width'], image['height']) for image in content['images']}
-        for position, annotation in enumerate(content['annotations']):
+        for position, annotation in enumerate(file.annotations):
             name = f'annotation {annotation.get("id", position)}'
             if not annotation.get('segmentation'):
                 raise InputError(f'{name} has no segmentation, and a box is not an outline')
-            if not annotation.get('iscrowd'):
-                size = sizes[annotation['image_id']]
+            if annotation['image_id'] not in images:
+                raise InputError(f'{name} has no image {annotation["image_id"]!r}')
+            if not ignored[position]:
+                size = stated_size(images[annotation['image_id']])
                 outlines.extend(read_segmentations([annotation['segmentation']], [name], size, []))
         kept = [outline for outline in outlines if outline.area > MIN_OUTLINE_AREA]
         if not kept:
             raise InputError(f'it has no outline of over {MIN_OUTLINE_AREA:g} px²')
-    return as_outlines(kept), len(content['annotations']) - len(kept)
+    return as_outlines(kept), len(file.annotations) - len(kept)
 
 
 def synthetic_outlines(count: int, seed: int = 0) -> np.ndarray:

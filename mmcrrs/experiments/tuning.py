@@ -15,7 +15,7 @@ from ..config.walking import Settings
 from ..config.writing import write_config
 from ..errors import InputError, require_count
 from ..files import write_text
-from .runs import Run, RunFailed, data_digest, require_seed
+from .runs import Run, RunDiverged, RunFailed, data_digest, require_seed
 
 FITNESS = 'polygon/mAP'
 THETA_RANGE = (2.0, 6.0)
@@ -83,7 +83,7 @@ def _evaluate(run: Run, number: int, genes: Genes) -> Trial:
     try:
         metrics = run.finish()
     except RunFailed as error:
-        if 'NaN' not in str(error) or number == 0:
+        if not isinstance(error, RunDiverged) or number == 0:
             raise InputError(f'trial {number} failed: {error} (see {run.log})') from error
         metrics = {FITNESS: 0.0, 'diverged': True}
         write_text(run.folder / 'metrics.json', json.dumps(metrics))

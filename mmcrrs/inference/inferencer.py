@@ -18,9 +18,9 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ..errors import InputError, require_count
-from ..models.postprocess import MAX_CANDIDATES, select_detections
+from ..models.postprocess import MAX_CANDIDATES, Decoded, select_detections
 from ..pixels import as_image, measure_bit_depth, read_image
-from ..visualization.visualizer import draw_predictions
+from ..visualization.visualizer import DRAWN_SCORE, draw_predictions
 from .images import list_images
 from .network import load_network
 from .onnx_model import load_onnx
@@ -28,9 +28,6 @@ from .onnx_model import load_onnx
 T = TypeVar('T')
 Source = str | os.PathLike[str] | np.ndarray
 Framed = tuple[np.ndarray, DetDataSample]
-
-# Pictures leave out weaker detections, unless a threshold is given.
-DRAWN_SCORE = 0.3
 
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -94,7 +91,7 @@ class PolygonInferencer(BaseInferencer):
         bit_depth: int | None = None,
     ) -> None:
         # The base class's constructor would execute the config text stored in the checkpoint.
-        self.model: Callable[[Tensor], tuple[Tensor, ...]]
+        self.model: Callable[[Tensor], Decoded]
         if str(checkpoint).lower().endswith('.onnx'):
             if str(device or 'cpu') != 'cpu':
                 raise InputError(f'{checkpoint}: an ONNX file runs on the CPU, not on {device}')
@@ -168,11 +165,11 @@ class PolygonInferencer(BaseInferencer):
         for shape in {image.shape for image, _ in inputs}:
             images, samples = zip(*(item for item in inputs if item[0].shape == shape), strict=True)
             outputs = self.model(torch.from_numpy(np.stack(images)).to(self.device))
-            if not (outputs[0].sum() + outputs[1].sum()).isfinite():
+            if not (outputs.polygons.sum() + outputs.scores.sum()).isfinite():
                 raise FloatingPointError("the network's output holds NaN or infinity")
-            for sample, stars, scores, labels in zip(samples, *outputs, strict=True):
-                found = select_detections(stars, scores, labels, cfg, sample.scale_factor)
-                self._name_caps(scores, found.scores)
+            for sample, priors in zip(samples, outputs.images(), strict=True):
+                found = select_detections(priors, cfg, sample.scale_factor)
+                self._name_caps(priors.scores, found.scores)
                 sample.pred_instances = found.cpu()
                 sample.set_metainfo({'drawn_score': DRAWN_SCORE if score_thr is None else 0})
         return [sample for _, sample in inputs]

@@ -1,7 +1,4 @@
-"""A detector as one function of pixels, which torch runs and ONNX exports alike.
-
-Shapes: B images, P priors, N rays.
-"""
+"""A detector as one function of pixels, which torch runs and ONNX exports alike."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -16,12 +13,13 @@ from ..checkpoints.format import current_settings
 from ..checkpoints.work_dir import find_checkpoint
 from ..compat import load_checkpoint
 from ..errors import InputError, naming
+from ..models.postprocess import Decoded
 from .safe_model import build_detector
 from .settings import Settings
 
 
 class StarNetwork(nn.Module):
-    """From uint8 BGR images (B, H, W, 3) to stars (B, P, 2 + N), scores and labels (B, P)."""
+    """From uint8 BGR images (B, H, W, 3) to every prior's detection."""
 
     def __init__(self, detector: Any) -> None:
         super().__init__()
@@ -30,7 +28,7 @@ class StarNetwork(nn.Module):
         self.detector = detector
         self.training = False
 
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, images: Tensor) -> Decoded:
         # The preprocessor's own `forward` loops over samples, which would fix an export's batch.
         prepare, head = self.detector.data_preprocessor, self.detector.bbox_head
         pixels = images.float()
@@ -65,8 +63,10 @@ def load_network(
             settings = Settings.from_meta(meta)
             network = StarNetwork(build_detector(checkpoint, allow_types))
             network(torch.zeros((1, 64, 64, 3), dtype=torch.uint8))
-        except (RuntimeError, AssertionError, ZeroDivisionError) as error:
-            raise InputError(f'its settings make no working model: {error}') from error
+        except InputError:
+            raise
+        except Exception as error:  # The file chooses the arguments of every layer.
+            raise InputError(f'its settings make no working model: {error!r}') from error
         if (count := network.detector.bbox_head.num_classes) != len(settings.classes):
             raise InputError(f'its head has {count} classes, but it names {len(settings.classes)}')
     return network, settings

@@ -11,18 +11,18 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..checkpoints.format import CHECKPOINT_FORMAT, check_format
 from ..errors import InputError, naming
 from ..files import atomic_path
-from ..geometry import star_to_polygon
+from ..models.postprocess import Decoded
 from ..outputs import check_outputs
 from .network import StarNetwork, load_network
 from .settings import Settings
 
 OPSET = 17
-OUTPUTS = ('polygons', 'stars', 'scores', 'labels')
+OUTPUTS = Decoded._fields
 # The batches (B, H, W) of the check. They differ from the traced one in every axis, so a size that
 # was frozen into the graph shows.
 TRACED_SHAPE = (1, 64, 96)
@@ -50,9 +50,9 @@ class OnnxNetwork:
         except Exception as error:  # onnxruntime's errors have no narrower common base.
             raise InputError(f'cannot be loaded as an ONNX model: {error}') from error
 
-    def __call__(self, images: Tensor) -> tuple[Tensor, ...]:
-        outputs = self.session.run(OUTPUTS[1:], {'images': images.numpy()})
-        return tuple(map(torch.from_numpy, outputs))
+    def __call__(self, images: Tensor) -> Decoded:
+        outputs = self.session.run(OUTPUTS, {'images': images.numpy()})
+        return Decoded(*map(torch.from_numpy, outputs))
 
 
 def load_onnx(path: str | Path) -> tuple[OnnxNetwork, Settings]:
@@ -62,19 +62,6 @@ def load_onnx(path: str | Path) -> tuple[OnnxNetwork, Settings]:
         metadata = network.session.get_modelmeta().custom_metadata_map
         check_format(json.loads(metadata.get('mmcrrs_format', 'null')))
         return network, Settings.from_metadata(metadata)
-
-
-class _WithPolygons(nn.Module):
-    """Adds the ray tips, so that a consumer need not know the rays' convention."""
-
-    def __init__(self, network: StarNetwork) -> None:
-        super().__init__()
-        self.network = network
-        self.training = False
-
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        stars, scores, labels = self.network(images)
-        return star_to_polygon(stars), stars, scores, labels
 
 
 def _blotches(shape: tuple[int, int, int]) -> Tensor:
@@ -90,7 +77,7 @@ def _trace(network: StarNetwork) -> bytes:
         # Tracing warns of every size that it reads. `check_export` shows that none was frozen.
         warnings.simplefilter('ignore')
         torch.onnx.export(
-            _WithPolygons(network),
+            network,
             (_blotches(TRACED_SHAPE),),
             file,  # type: ignore[arg-type]
             input_names=['images'],
@@ -108,7 +95,7 @@ def check_export(network: StarNetwork, content: bytes) -> float:
     session, worst = OnnxNetwork(content).session, 0.0
     for shape in CHECKED_SHAPES:
         images = _blotches(shape)
-        polygons, _, scores, labels = (t.numpy() for t in _WithPolygons(network)(images))
+        polygons, _, scores, labels = (t.numpy() for t in network(images))
         got = dict(zip(OUTPUTS, session.run(OUTPUTS, {'images': images.numpy()}), strict=True))
         if got['polygons'].shape != polygons.shape:
             raise InputError('the exported graph does not follow the size of its input')

@@ -48,7 +48,7 @@ class PredictionWriter:
 
     @staticmethod
     def _append(file: IO[str], entry: Mapping[str, Any]) -> None:
-        file.write(',' * (entry['id'] > 1) + '\n' + json.dumps(entry, separators=(',', ':')))
+        file.write((',\n' if entry['id'] > 1 else '\n') + json.dumps(entry, separators=(',', ':')))
 
 
 @contextmanager

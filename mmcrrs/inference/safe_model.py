@@ -127,8 +127,7 @@ def _no_larger_than(state: Mapping[str, Tensor]) -> Iterator[None]:
 def build_detector(checkpoint: Mapping[str, Any], allow_types: Collection[str] = ()) -> nn.Module:
     """The checkpoint's detector with its weights, on the CPU and in evaluation mode."""
     cfg = filter_model_cfg(checkpoint['meta']['mmcrrs']['model'], allow_types)
-    # The default rectangle loss does not suit every number of rays.
-    cfg['bbox_head']['loss_reg'] = [dict(type='PolarIoULoss'), dict(type='CenterDistanceLoss')]
+    cfg['bbox_head']['loss_reg'] = None  # It only predicts.
     state = {
         name: tensor
         for name, tensor in checkpoint['state_dict'].items()

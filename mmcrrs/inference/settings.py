@@ -157,6 +157,9 @@ class Settings:
         """The inverse of `to_metadata`."""
         names = [field.name for field in dataclasses.fields(cls) if field.name in metadata]
         values = {name: json.loads(metadata[name]) for name in names}
+        needed = [f.name for f in dataclasses.fields(cls) if f.default is dataclasses.MISSING]
+        if missing := [name for name in needed if name not in values]:
+            raise InputError(f'its metadata lacks {missing[0]}')
         if 'history' in values:
             values['history'] = History.from_plain(values['history'])
         return cls(**values)

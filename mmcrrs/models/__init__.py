@@ -2,6 +2,7 @@
 
 from . import losses
 from .assigner import PolygonSimOTAAssigner
+from .backbones import HubBackbone, PatchNeck
 from .batch_resize import IsotropicBatchResize
 from .head import MultiPointYOLOXHead
 from .losses import (
@@ -12,14 +13,17 @@ from .losses import (
     PolyIoULoss,
     StarLoss,
 )
-from .refiner import RayRefiner
+from .refiners import ContourRefiner, RayRefiner
 
 __all__ = [
     'CenterDistanceLoss',
     'ConcentricCircleLoss',
     'ConcentricRectLoss',
+    'ContourRefiner',
+    'HubBackbone',
     'IsotropicBatchResize',
     'MultiPointYOLOXHead',
+    'PatchNeck',
     'PolarIoULoss',
     'PolyIoULoss',
     'PolygonSimOTAAssigner',

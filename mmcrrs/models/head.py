@@ -16,14 +16,15 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ..errors import InputError, require_choice
-from ..geometry.stars import check_num_rays
+from ..geometry.stars import check_num_rays, star_to_polygon
 from .assigner import Assignment, PolygonSimOTAAssigner
 from .coding import decode_stars, encode_stars, flatten_levels
 from .losses.regression import RegressionLosses
-from .postprocess import select_detections
+from .postprocess import Decoded, select_detections
 from .targets import Level, Predictions, Targets, gather_targets
 
 Maps = Sequence[Tensor]
+OUTLINE_VERTICES = 96
 PAPER_LOSSES = (dict(type='ConcentricRectLoss'), dict(type='PolyIoULoss'))
 
 
@@ -40,22 +41,18 @@ def _check_finite(*outputs: Tensor) -> None:
 
 @MODELS.register_module()
 class MultiPointYOLOXHead(YOLOXHead):
-    """Predicts a centre and `num_rays` radii at each prior.
+    """Predicts a centre and `num_rays` radii at each prior. It `NeedsTargets` and `WeighsTerms`.
 
     Args:
         num_classes: how many classes.
         in_channels: the channels of the neck's outputs.
         num_rays: the polygon's number of vertices.
-        loss_reg: the regression losses, each a `StarLoss` config. Their terms are summed.
+        loss_reg: the regression losses, each a `StarLoss` config. Their terms are summed. With
+            None the head can only predict.
         truth: 'star' or 'outline': what IoU is measured against in the assignment, the score
             target, `PolyIoULoss` and the refiner's loss.
-        refiner: the config of a `RayRefiner`, which corrects the radii of the best stars.
+        refiner: the config of a `RayRefiner` or a `ContourRefiner`, which correct the best stars.
         **kwargs: as for `YOLOXHead`, less `loss_bbox`.
-
-    Attributes:
-        term_weights: the weight of each named loss term, 1 if absent. `DWAHook` sets it. It is no
-            buffer, because EMA would smooth one.
-        last_terms: the names of the last batch's terms, and their values without those weights.
     """
 
     def __init__(
@@ -63,7 +60,7 @@ class MultiPointYOLOXHead(YOLOXHead):
         num_classes: int,
         in_channels: int,
         num_rays: int = 24,
-        loss_reg: Sequence[Mapping[str, Any]] = PAPER_LOSSES,
+        loss_reg: Sequence[Mapping[str, Any]] | None = PAPER_LOSSES,
         truth: str = 'star',
         refiner: Mapping[str, Any] | None = None,
         **kwargs: Any,
@@ -74,7 +71,7 @@ class MultiPointYOLOXHead(YOLOXHead):
         self.num_rays = num_rays
         super().__init__(num_classes, in_channels, **kwargs)
         del self.loss_bbox
-        self.loss_reg = RegressionLosses(loss_reg, num_rays)
+        self.loss_reg = None if loss_reg is None else RegressionLosses(loss_reg, num_rays)
         self.truth = require_choice('truth', truth, ('star', 'outline'))
         finest = dict(in_channels=in_channels, stride=self.strides[0])
         self.refiner = None if refiner is None else MODELS.build({**refiner, **finest})
@@ -83,6 +80,11 @@ class MultiPointYOLOXHead(YOLOXHead):
             raise InputError(f'use PolygonSimOTAAssigner, not {type(self.assigner).__name__}')
         self.term_weights: dict[str, float] = {}
         self.last_terms: tuple[list[str], Tensor] = [], torch.zeros(0)
+
+    def pipeline_settings(self) -> dict[str, dict[str, Any]]:
+        """The pipeline casts this head's rays and, if it trains on outlines, packs them."""
+        packing = dict(outline_vertices=OUTLINE_VERTICES) if self.truth == 'outline' else {}
+        return dict(SampleEqualAngleRays=dict(num_rays=self.num_rays), PackPolygonInputs=packing)
 
     def _build_predictor(self) -> tuple[nn.Module, nn.Module, nn.Module]:
         conv_cls, _, conv_obj = super()._build_predictor()
@@ -93,21 +95,25 @@ class MultiPointYOLOXHead(YOLOXHead):
         grids = self.prior_generator.grid_priors(sizes, device=maps[0].device, with_stride=True)
         return torch.cat(grids)
 
-    def _finest(self, features: Maps) -> Tensor:
+    def forward(self, x: Maps) -> tuple[list[Tensor], ...]:
+        """The class, star and objectness maps of each level. Any further map is the refiner's."""
+        return super().forward(x[: len(self.strides)])
+
+    def _for_refiner(self, features: Maps) -> Maps:
         if not features:
             raise InputError("a head with a refiner needs the neck's outputs too, as `features`")
-        return features[0]
+        return features
 
     def decode(
         self, cls_scores: Maps, star_preds: Maps, objectnesses: Maps, features: Maps = ()
-    ) -> tuple[Tensor, ...]:
-        """Every prior's star (B, P, 2 + N), and the score and label (B, P) of its best class."""
+    ) -> Decoded:
+        """Every prior's shape, and the score and label of its best class."""
         stars = decode_stars(flatten_levels(star_preds), self._priors(star_preds))
         logits, labels = flatten_levels(cls_scores).max(2)
         scores = logits.sigmoid() * flatten_levels(objectnesses)[..., 0].sigmoid()
-        if self.refiner is not None:
-            stars = self.refiner(self._finest(features), stars, scores)
-        return stars, scores, labels
+        if self.refiner is None:
+            return Decoded(star_to_polygon(stars), stars, scores, labels)
+        return Decoded(*self.refiner(self._for_refiner(features), stars, scores), labels)
 
     def predict(
         self, x: Maps, batch_data_samples: SampleList, rescale: bool = False
@@ -132,13 +138,13 @@ class MultiPointYOLOXHead(YOLOXHead):
     ) -> list[InstanceData]:
         """Each image's detections; with `rescale`, in the coordinates of the original image."""
         decoded = self.decode(cls_scores, star_preds, objectnesses, features)
-        _check_finite(*decoded[:2])
+        _check_finite(decoded.polygons, decoded.scores)
         cfg = self.test_cfg if cfg is None else cfg
         scales = [m.get('scale_factor', (1, 1)) if rescale else (1, 1) for m in batch_img_metas]
         shapes = [m.get('ori_shape' if rescale else 'img_shape') for m in batch_img_metas]
         return [
-            select_detections(stars, scores, labels, cfg, scale, with_nms, shape)
-            for stars, scores, labels, scale, shape in zip(*decoded, scales, shapes, strict=True)
+            select_detections(priors, cfg, scale, with_nms, shape)
+            for priors, scale, shape in zip(decoded.images(), scales, shapes, strict=True)
         ]
 
     def loss(self, x: Maps, batch_data_samples: SampleList) -> dict[str, Tensor]:
@@ -191,12 +197,8 @@ class MultiPointYOLOXHead(YOLOXHead):
             terms = self._regression_terms(raw, priors, targets, positives)
             terms.update(self._score_terms(predictions, targets, positives))
             if self.refiner is not None:
-                terms['refined'] = self.refiner.terms(
-                    self._finest(features),
-                    stars.flatten(0, 1)[positives.prior],
-                    targets.image[positives.target],
-                    targets.rings()[positives.target],
-                )
+                maps = self._for_refiner(features)
+                terms.update(self.refiner.terms(maps, predictions, targets, positives))
             count = reduce_mean(raw.new_full((), len(positives.prior))).clamp(min=1)
             return self._weighted({name: values / count for name, values in terms.items()})
 
@@ -216,6 +218,8 @@ class MultiPointYOLOXHead(YOLOXHead):
     def _regression_terms(
         self, raw: Tensor, priors: Tensor, targets: Targets, positives: Assignment
     ) -> dict[str, Tensor]:
+        if self.loss_reg is None:
+            raise InputError('a head needs loss_reg to train')
         # Decoding the positives again keeps every other prior out of the backward pass.
         raw = raw.flatten(0, 1).index_select(0, positives.prior)
         priors, stars = priors[positives.prior % len(priors)], targets.stars[positives.target]

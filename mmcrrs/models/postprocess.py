@@ -1,7 +1,7 @@
 """From one image's decoded priors to its final detections."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,13 +10,27 @@ from pycocotools import mask as coco_mask
 from torch import Tensor
 
 from ..errors import InputError, require_choice
-from ..geometry import polygon_boxes, polygon_nms, star_to_polygon
+from ..geometry import polygon_boxes, polygon_nms
+from ..geometry.contours import untangle
 
 TEST_CFG: dict[str, Any] = dict(
     score_thr=0.01, nms_pre=None, nms=dict(iou_threshold=0.65), max_per_img=None
 )
 # The largest cap on an image's candidates. In an ONNX file's metadata it stands for none.
 MAX_CANDIDATES = 100_000
+
+
+class Decoded(NamedTuple):
+    """What every prior has found, for a batch (B, P, ...) or for one image (P, ...)."""
+
+    polygons: Tensor  # (..., V, 2)
+    stars: Tensor  # (..., 2 + N). A `ContourRefiner`'s polygons start from these.
+    scores: Tensor
+    labels: Tensor
+
+    def images(self) -> list['Decoded']:
+        """A batch's images, one by one."""
+        return [Decoded(*image) for image in zip(*self, strict=True)]
 
 
 def polygon_masks(
@@ -38,15 +52,13 @@ def polygon_masks(
 
 
 def select_detections(
-    stars: Tensor,
-    scores: Tensor,
-    labels: Tensor,
+    priors: Decoded,
     cfg: Mapping[str, Any] | None = None,
     scale_factor: Sequence[float] = (1, 1),
     with_nms: bool = True,
     image_shape: Sequence[int] | None = None,
 ) -> InstanceData:
-    """Threshold, cap and suppress the priors' stars (P, 2 + N), scores (P,) and labels (P,).
+    """Threshold, cap and suppress one image's priors. Every polygon that is left is valid.
 
     Args:
         cfg: a model's `test_cfg`; see `TEST_CFG` for its keys and their defaults. A cap of None
@@ -59,11 +71,12 @@ def select_detections(
         `cfg['masks']`, also `masks`: see `polygon_masks`.
     """
     cfg = {**TEST_CFG, **(cfg or {})}
-    passed = (scores >= cfg['score_thr']).nonzero()[:, 0]
+    _, stars, scores, labels = priors
+    passed = ((scores >= cfg['score_thr']) & (scores > 0)).nonzero()[:, 0]
     kept = passed[scores[passed].sort(descending=True, stable=True).indices[: cfg['nms_pre']]]
-    polygons = star_to_polygon(stars[kept])
+    polygons = untangle(priors.polygons[kept])
     if with_nms:
-        groups = labels[kept] * (not cfg['nms'].get('class_agnostic', False))
+        groups = torch.zeros_like(kept) if cfg['nms'].get('class_agnostic') else labels[kept]
         threshold = cfg['nms']['iou_threshold']
         survivors = polygon_nms(polygons, scores[kept], groups, threshold, cfg['max_per_img'])
         kept, polygons = kept[survivors], polygons[survivors]

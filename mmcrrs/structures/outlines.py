@@ -1,32 +1,20 @@
 """Full outlines in the place of boxes, so that MMDetection's own transforms move them."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 import shapely
 import torch
-from mmcv.transforms import BaseTransform
 from mmdet.structures.bbox import BaseBoxes
 from torch import Tensor
 
-from ..errors import InputError
+from ..compat.transforms import Unsuitable
 from ..geometry.outlines import as_outlines, clip_outlines
 
 
-def _refuse(reason: str) -> NoReturn:
-    """Raise an error that names the transform that is running, which is what a user must edit."""
-    frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get('self'), BaseTransform):
-        frame = frame.f_back
-    if frame is None:
-        raise InputError('outlines reached the model: end the pipeline with PackPolygonInputs')
-    raise InputError(f'the transform {type(frame.f_locals["self"]).__name__} {reason}')
-
-
 def _box_only(*args: Any, **kwargs: Any) -> NoReturn:
-    _refuse('works on box coordinates and cannot move outlines: remove it from the pipeline')
+    raise Unsuitable('works on box coordinates and cannot move outlines: remove it')
 
 
 class Outlines(BaseBoxes):
@@ -108,7 +96,7 @@ class Outlines(BaseBoxes):
 
     def _check_movable(self) -> None:
         if self.stars is not None:
-            _refuse('comes after SampleEqualAngleRays, but rays must be cast after every move')
+            raise Unsuitable('comes after SampleEqualAngleRays, but rays must be cast last')
 
     def move_(self, function: Callable[[np.ndarray], np.ndarray]) -> None:
         """Send every vertex through a function from points (k, 2) to points (k, 2)."""

@@ -18,7 +18,10 @@ from ..pixels import read_image
 from .drawing import Colour, class_colours, draw_polygons, palette_for
 from .picture_files import is_picture, remove_pictures, write_picture
 
+# Pictures leave out weaker detections, unless a threshold is given.
+DRAWN_SCORE = 0.3
 IGNORE_COLOUR = (170, 170, 170)
+OUTLINE_COLOUR = (255, 255, 255)
 
 
 def outline_rings(outline: shapely.Geometry) -> list[np.ndarray]:
@@ -87,6 +90,11 @@ class PolygonVisualizer(Visualizer):
         self.rays, self.truth = rays, truth
         self._written: dict[Path, str] = {}
 
+    @classmethod
+    def get_instance(cls, name: str = 'visualizer', **kwargs: Any) -> Visualizer:
+        """A runner gives each run's a name of its own. MMDetection's tools give none."""
+        return super().get_instance(name, **kwargs)
+
     def _free_path(self, out_file: str, source: str) -> Path:
         """Images from different folders can share a name, and only a picture may be replaced."""
         path, copies = Path(out_file), 0
@@ -117,18 +125,20 @@ class PolygonVisualizer(Visualizer):
         show: bool = False,
         wait_time: float = 0,
         out_file: str | None = None,
-        pred_score_thr: float = 0.3,
+        pred_score_thr: float = DRAWN_SCORE,
         step: int = 0,
     ) -> None:
-        """Draw one sample on its original RGB image, with the arguments of MMDetection's own."""
+        """Draw one sample on its RGB image, with the arguments of MMDetection's own."""
         classes = self.dataset_meta['classes']
         palette = palette_for(len(classes), self.dataset_meta.get('palette'))
-        if self.bit_depth and data_sample.get('img_path'):
+        is_augmented = 'packed_instances' in data_sample
+        instances = data_sample.get('packed_instances' if is_augmented else 'instances')
+        if self.bit_depth and data_sample.get('img_path') and not is_augmented:
             image = read_image(data_sample.img_path, self.bit_depth)[..., ::-1]
         image, panels = image.clip(0, 255).astype(np.uint8), []
         has_pred = draw_pred and 'pred_instances' in data_sample
-        if draw_gt and 'instances' in data_sample and (self.truth or not has_pred):
-            panels.append(draw_truth(image, data_sample.instances, classes, palette))
+        if draw_gt and instances is not None and (self.truth or not has_pred):
+            panels.append(draw_truth(image, instances, classes, palette))
         if has_pred:
             pred = data_sample.pred_instances
             pred = pred[pred.scores >= pred_score_thr]

@@ -15,7 +15,7 @@ from mmcrrs.compat.coco_metric import align_coco_metric
 from mmcrrs.datasets import CocoPolygonDataset, WoodScapeDataset
 from mmcrrs.errors import InputError
 from mmcrrs.geometry import star_to_polygon
-from mmcrrs.models.postprocess import polygon_masks, select_detections
+from mmcrrs.models.postprocess import Decoded, polygon_masks, select_detections
 
 
 def test_masks_cover_their_polygons():
@@ -32,10 +32,11 @@ def test_masks_cover_their_polygons():
 
 
 def test_masks_are_opt_in():
-    priors = torch.full((1, 26), 9.0), torch.ones(1), torch.zeros(1).long()
-    assert 'masks' not in select_detections(*priors, image_shape=(9, 9))
+    stars = torch.full((1, 26), 9.0)
+    priors = Decoded(star_to_polygon(stars), stars, torch.ones(1), torch.zeros(1).long())
+    assert 'masks' not in select_detections(priors, image_shape=(9, 9))
     with pytest.raises(InputError, match="'rle', 'bitmap'"):
-        select_detections(*priors, dict(masks=True), image_shape=(9, 9))
+        select_detections(priors, dict(masks=True), image_shape=(9, 9))
 
 
 def test_a_model_finds_its_own_predictions_in_any_category_order(scenes, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from mmcrrs.errors import InputError
 
 MASK_PEER = support.CONFIGS / 'coco' / 'resnet18_rtmdet_ins_cpu.py'
 SHIPPED = sorted(
-    {p for p in support.CONFIGS.rglob('*.py') if p.parent.name != '_base_'} - {MASK_PEER}
+    {p for p in support.CONFIGS.rglob('*.py') if '_base_' not in p.parts} - {MASK_PEER}
 )
 
 
@@ -61,7 +61,7 @@ def test_a_shipped_base_keeps_its_pipelines_and_gets_the_data(data, tmp_path, ba
     assert all(pipelines(cfg, loader) == pipelines(original, loader) for loader in LOADERS)
     datasets = [build(cfg, loader) for loader in LOADERS]
     assert [len(dataset) for dataset in datasets] == [8, 2, 2]
-    assert all(dataset.metainfo['classes'] == ['bus', 'car'] for dataset in datasets)
+    assert all(dataset.metainfo['classes'] == ('bus', 'car') for dataset in datasets)
     assert str(support.ROOT) not in (tmp_path / 'own.py').read_text()
 
 
@@ -71,7 +71,7 @@ def test_it_works_from_any_folder_and_after_the_data_moves(tmp_path, monkeypatch
     support.tool('make_config').main(['coco.json', '../my config.py', '--classes', 'car'])
     assert "mim train mmcrrs '../my config.py'" in capsys.readouterr().out
     monkeypatch.chdir(tmp_path)
-    assert len(Path('my config.py').read_text().splitlines()) < 35
+    assert len(Path('my config.py').read_text().splitlines()) <= 11
     cfg = load_config('my config.py')
     assert (cfg.model.bbox_head.num_classes, cfg.train_cfg.max_epochs) == (1, 500)  # A step each.
     train, val = images_of(cfg, 'train_dataloader'), images_of(cfg, 'val_dataloader')

@@ -1,30 +1,8 @@
-import math
-
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
-from mmengine import Config
 from support import CONFIGS
 
 from mmcrrs.config.walking import changed_keys
-from mmcrrs.config.writing import write_config
-from mmcrrs.errors import InputError
 from mmcrrs.experiments.recipes import Recipe
-
-TEXT = st.text(st.sampled_from('{}$ \'"\\\n\r#é_base.fileDirname'), max_size=20)
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXT,
-    lambda inner: st.lists(inner) | st.lists(inner).map(tuple) | st.dictionaries(TEXT, inner),
-    max_leaves=12,
-)
-
-
-@given(VALUES)
-@example(['{{ fileDirname }}', '{{$HOME:x}}', '{{_base_.model}}', {'class': math.inf}, (1,)])
-@example(list(range(300)))
-def test_a_written_config_loads_back_the_same(tmp_path, value):
-    write_config(tmp_path / 'c.py', {'value': value}, 'two\nlines')
-    assert Config.fromfile(str(tmp_path / 'c.py')).to_dict() == {'value': value}
 
 
 def changes(name, base):
@@ -63,8 +41,8 @@ def test_the_papers_config_as_a_base_or_as_a_row_changes_nothing():
     assert changes('yolox_s_crrs.py', 'demo.py') == []
 
 
-def test_a_config_that_is_no_ablation_runs_as_it_is(capsys):
-    recipe, name = Recipe('demo.py'), 'yolox_s_crrs_mosaic.py'
+def test_a_config_with_another_ancestor_runs_as_it_is(capsys):
+    recipe, name = Recipe('demo.py'), 'resnet18_crrs_cpu.py'
     assert recipe.settings(name) == Recipe().settings(name)
     recipe.announce(name)
     assert 'without --base' in capsys.readouterr().out
@@ -85,9 +63,8 @@ def test_a_row_is_what_it_says_even_where_it_equals_the_paper(tmp_path):
     assert not Recipe(base).settings('focal.py')['default_hooks'].get('dwa')
 
 
-def test_a_users_ablation_may_build_on_another_but_not_on_a_recipe(tmp_path):
-    mine = tmp_path / 'ablations' / 'mine.py'
-    mine.parent.mkdir()
+def test_a_users_config_moves_from_any_folder_and_may_build_on_an_ablation(tmp_path):
+    mine = tmp_path / 'mine.py'
     text = '_base_ = {!r}\r\ndefault_hooks = dict(dwa=dict(temperature=5))\r\n'
     mine.write_text(text.format(str(CONFIGS / 'ablations' / 'rays_12.py')), encoding='utf-8')
     assert changes(mine, 'demo.py') == [
@@ -95,10 +72,7 @@ def test_a_users_ablation_may_build_on_another_but_not_on_a_recipe(tmp_path):
         'model.bbox_head.loss_reg',
         'model.bbox_head.num_rays',
     ]
-    for parent in (str(CONFIGS / 'demo.py'), 'mine.py'):
-        mine.write_text(text.format(parent))
-        with pytest.raises(InputError, match=r'mine\.py on demo\.py: .*_base_ must be'):
-            Recipe('demo.py').settings(mine)
+    assert changes(mine, mine) == []
 
 
 def test_the_shared_options_come_last(tmp_path, monkeypatch):
@@ -119,13 +93,8 @@ def test_slices_take_the_place_of_the_validation_set(scenes):
     assert not set(train['indices']) & set(held['indices'])
 
 
-def test_the_cpu_twin_is_the_plus_recipe_on_the_cpu_base():
+def test_the_plus_recipe_is_one_on_every_base_and_is_not_added_twice():
     moved = Recipe('resnet18_crrs_cpu.py', max_epochs=18).settings('yolox_s_crrs_plus.py')
-    twin = Recipe().settings('resnet18_crrs_plus_cpu.py')
-    moved['default_hooks']['checkpoint']['interval'] = 1  # `max_epochs` stretched it.
-    assert list(changed_keys(moved, twin)) == ['model.bbox_head.refiner.top_k']
-
-
-def test_the_plus_recipe_is_not_added_twice():
-    with pytest.raises(InputError, match='already wraps its dataset'):
-        Recipe('resnet18_crrs_plus_cpu.py').settings('yolox_s_crrs_plus.py')
+    shipped = Recipe().settings('resnet18_crrs_plus_cpu.py')
+    assert list(changed_keys(moved, shipped)) == ['default_hooks.checkpoint.interval']
+    assert changes('yolox_s_crrs_plus.py', 'resnet18_crrs_plus_cpu.py') == []

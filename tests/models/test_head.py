@@ -179,7 +179,9 @@ def test_predictions_return_to_the_original_image(keep_ratio, expected):
 def test_a_cap_bounds_nms_when_every_prior_passes(monkeypatch):
     seen, nms = [], postprocess.polygon_nms
     monkeypatch.setattr(postprocess, 'polygon_nms', lambda *a: seen.append(len(a[0])) or nms(*a))
-    (found,) = head().predict_by_feat(*outputs(size=640, fill=(5.0, 0.0, 5.0)), [{}])
+    (found,) = head().predict_by_feat(
+        *outputs(size=640, fill=(5.0, 0.0, 5.0)), [{}], dict(nms_pre=1000, max_per_img=100)
+    )
     assert (seen, len(found)) == ([1000], 100)
 
 

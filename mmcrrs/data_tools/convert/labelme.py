@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import shapely
@@ -15,19 +16,23 @@ from shapely import Geometry
 
 from ...datasets.coco_file import IGNORE_CLASS
 from ...datasets.records import checked_size, parse_ring
-from ...errors import InputError, naming
-from ...files import read_json
+from ...errors import InputError, Layout, naming, require_layout
+from ...files import check_object_count, read_json
 from ...geometry.outlines import as_outlines, mask_to_outline, repair, rings_to_outlines
 from ...pairing import Finder, path_parts, walk_files
 from ...pixels import IMAGE_SUFFIXES, check_image_size
-from .encoding import encode_objects
-from .source import BACKGROUND, Json, Options, Sample, Source, check_object_count
+from .source import BACKGROUND, Json, Options, Sample, Source, encode_objects
 from .subsets import folder_splits, mark_splits, subset_split
 
 # The numbers of points that a shape may have. Some of LabelMe's forks give all four corners.
 POINT_COUNTS = {'rectangle': (2, 4), 'circle': (2,), 'mask': (2,), 'ellipse': (4,), 'cuboid': (8,)}
 RINGS = ('polygon', 'oriented_rectangle', 'rotation', 'quadrilateral')
 WITHOUT_AREA = ('point', 'points', 'line', 'linestrip')
+
+
+class _Shape(Layout):
+    label: Any
+    shape_type: str | None = None
 
 
 def _embedded(text: str) -> tuple[bytes, Image.Image]:
@@ -55,7 +60,7 @@ def _ellipse(corners: np.ndarray) -> Geometry:
 def _outline(shape: Json, kind: str) -> Geometry:
     if kind not in (*RINGS, *POINT_COUNTS):
         raise InputError(f'the shape type {kind!r} is unknown')
-    points = parse_ring(shape['points'])
+    points = parse_ring(shape.get('points'))
     if not np.isfinite(points).all():
         raise InputError('a coordinate is not a finite number')
     if kind in POINT_COUNTS and len(points) not in POINT_COUNTS[kind]:
@@ -63,7 +68,7 @@ def _outline(shape: Json, kind: str) -> Geometry:
     if kind == 'circle':
         return shapely.Point(points[0]).buffer(np.hypot(*(points[1] - points[0])), quad_segs=32)
     if kind == 'mask':  # It covers only its box, whose corner LabelMe rounds to a whole pixel.
-        patch = np.asarray(_embedded(shape['mask'])[1].convert('L'))
+        patch = np.asarray(_embedded(shape.get('mask', ''))[1].convert('L'))
         return shapely.transform(mask_to_outline(patch), lambda p: p + np.round(points.min(0)))
     if kind == 'ellipse':
         return _ellipse(points)
@@ -89,6 +94,7 @@ def _objects(
         with naming(f'shape {number}'):
             if not isinstance(shape, dict):
                 raise InputError('expected keys such as label and points')
+            require_layout(shape, _Shape)
             label, kind = shape['label'], _kind(shape)
             place = f'{path}: shape {number} ({label})'
             if kind in WITHOUT_AREA:
@@ -178,7 +184,7 @@ def read_labelme(folder: Path, options: Options) -> Source:
             source.remark("JSON file that is not LabelMe's, left out", [path])
             return None
         with naming(path):
-            if not isinstance(content['shapes'], list):
+            if not isinstance(content.get('shapes'), list):
                 raise InputError('shapes must be a list')
             image = _find_image(path, content, finder)
             image = image or _extract_image(content, scratch.name / path.relative_to(folder))

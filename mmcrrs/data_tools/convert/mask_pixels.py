@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from ...errors import InputError
+from ...files import check_object_count
 from ...pixels import Header, turn_upright
-from .source import check_object_count
 
 # A colour's id is this plus 0xRRGGBB, above every 16-bit id.
 COLOURS = 1 << 24

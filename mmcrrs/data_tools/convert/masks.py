@@ -7,16 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from ...datasets.coco_encoding import encode_ids
 from ...datasets.coco_file import IGNORE_CLASS
 from ...errors import InputError, naming
+from ...files import check_object_count
 from ...pairing import Finder, fold
 from ...pixels import Header, read_header
 from . import mask_classes
-from .encoding import encode_ids
 from .mask_classes import PER_LABEL, VOC_VOID, Classes, read_classes
 from .mask_files import INSTANCE_FOLDERS, Pair, find_pairs, find_splits
 from .mask_pixels import Mask, harden, id_text, piece_areas, pieces, read_mask
-from .source import BACKGROUND, Json, Options, Sample, Source, check_object_count
+from .source import BACKGROUND, Json, Options, Sample, Source
 from .subsets import mark_splits
 
 DEFAULT_CLASS = 'object'

@@ -7,17 +7,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from rich.console import Console
-from rich.progress import track
+import numpy as np
 
+from ...datasets.coco_encoding import encode_outline
 from ...errors import InputError
+from ...geometry.outlines import MIN_AREA, clip_outlines
+from ...progress import track
 
 T = TypeVar('T')
 Json = dict[str, Any]
 
 # LabelMe's name for what is no object. It is cut out of shapes, and never becomes a class.
 BACKGROUND = '_background_'
-MAX_OBJECTS = 10_000
 MAX_TEXT_BYTES = 64 << 20
 
 
@@ -89,9 +90,7 @@ class Source:
 
     def read_all(self, items: Sequence[T], read: Callable[[T], Sample | None]) -> None:
         """Go on past a broken file, so that one run names them all."""
-        console = Console(stderr=True)
-        hidden = not console.is_terminal
-        for item in track(items, 'Reading', console=console, transient=True, disable=hidden):
+        for item in track(items, 'Reading'):
             try:
                 if sample := read(item):
                     self.samples.append(sample)
@@ -99,9 +98,20 @@ class Source:
                 self.errors.append(str(error))
 
 
-def check_object_count(count: int) -> None:
-    if count > MAX_OBJECTS:
-        raise InputError(f'it has {count:,} objects, and the limit for an image is {MAX_OBJECTS:,}')
+def encode_objects(
+    outlines: np.ndarray,
+    objects: Sequence[tuple[str, str]],
+    size: tuple[int, int],
+    source: Source,
+) -> list[tuple[str, Json]]:
+    """The visible part of valid outlines (n,), given each one's class and its place in messages."""
+    encoded = []
+    for outline, (name, place) in zip(clip_outlines(outlines, *size), objects, strict=True):
+        if outline.area < MIN_AREA:
+            source.remark('shape with no area inside its image, left out', [place])
+        else:
+            encoded.append((name, encode_outline(outline, size)))
+    return encoded
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:

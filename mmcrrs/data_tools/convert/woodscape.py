@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from ...datasets.coco_encoding import encode_outline
 from ...datasets.coco_file import IGNORE_CLASS
 from ...datasets.records import NO_CLASS, read_instances
 from ...datasets.woodscape import WoodScapeDataset, find_frames
 from ...pairing import fold
-from .encoding import encode_outline
 from .source import Sample, Source
 
 

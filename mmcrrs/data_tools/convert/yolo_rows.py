@@ -9,10 +9,9 @@ import shapely
 
 from ...datasets.records import parse_ring
 from ...errors import InputError, naming
-from ...files import MAX_VERTICES
+from ...files import MAX_VERTICES, check_object_count
 from ...geometry.outlines import rings_to_outlines
-from .encoding import encode_objects
-from .source import Json, Source, check_object_count, read_text
+from .source import Json, Source, encode_objects, read_text
 
 # Coordinates are shares of the image's sides. Farther than this outside it, they must be pixels.
 MARGIN = 0.5

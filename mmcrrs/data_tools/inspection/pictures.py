@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,13 +13,11 @@ from PIL import Image
 from ...files import atomic_path
 from ...geometry.stars import star_to_polygon
 from ...visualization import class_colours, draw_polygons
-from ...visualization.visualizer import IGNORE_COLOUR, outline_rings
+from ...visualization.sheets import contact_sheet, tile
+from ...visualization.visualizer import IGNORE_COLOUR, OUTLINE_COLOUR, outline_rings
 
-TILE = 480
-COLUMNS = 4
 MAX_PLOTTED = 100
 MAX_LABEL = 40
-OUTLINE_COLOUR = (255, 255, 255)
 MARKERS = {'box': ('s', '#8c8c8c'), 'rotated box': ('D', '#e69f00'), 'ellipse': ('^', '#009e73')}
 
 
@@ -48,10 +45,7 @@ def plot_fits(rows: Sequence[tuple[str, Mapping[str, float]]], path: Path) -> No
 def draw_sample(sample: Mapping[str, Any], classes: Sequence[str]) -> np.ndarray:
     """An RGB tile of a sample before packing: outlines in white under stars in class colours."""
     outlines, ignored = sample['gt_bboxes'], sample['gt_ignore_flags'].astype(bool)
-    image: np.ndarray = np.ascontiguousarray(sample['img'][..., ::-1].clip(0, 255), np.uint8)
-    zoom = TILE / max(image.shape[:2])
-    method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
-    image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=method)
+    image, zoom = tile(sample['img'][..., ::-1].clip(0, 255))
     shapes = [[ring * zoom for ring in outline_rings(outline)] for outline in outlines.geometries]
     image = draw_polygons(image, shapes, [IGNORE_COLOUR if i else OUTLINE_COLOUR for i in ignored])
     stars, labels = outlines.stars[~ignored] * zoom, sample['gt_bboxes_labels'][~ignored]
@@ -66,11 +60,5 @@ def draw_sample(sample: Mapping[str, Any], classes: Sequence[str]) -> np.ndarray
 
 
 def save_contact_sheet(tiles: Sequence[np.ndarray], path: Path) -> None:
-    height, width = np.max([tile.shape[:2] for tile in tiles], 0).tolist()
-    columns, rows, gap = min(COLUMNS, len(tiles)), -(-len(tiles) // COLUMNS), 4
-    sheet = Image.new('RGB', (columns * (width + gap) - gap, rows * (height + gap) - gap), 'white')
-    for index, tile in enumerate(tiles):
-        row, column = divmod(index, COLUMNS)
-        sheet.paste(Image.fromarray(tile), (column * (width + gap), row * (height + gap)))
     with atomic_path(path) as partial:
-        sheet.save(partial, quality=92, subsampling=0)
+        Image.fromarray(contact_sheet(tiles)).save(partial, quality=92, subsampling=0)

@@ -12,6 +12,7 @@ from mmengine.runner import set_random_seed
 
 from ...checkpoints.history import record_digest
 from ...config.pipelines import get_img_scale
+from ...engine.data_checks import check_class_count
 from ...errors import InputError
 from ...files import write_text
 from ...tables import format_table
@@ -45,7 +46,7 @@ class Inspection:
 
     def __str__(self) -> str:
         problems = [
-            '\n  '.join([f'{len(lines)} {kind}(s)' + ':' * bool(lines), *lines])
+            '\n  '.join([f'{len(lines)} {kind}(s)' + (':' if lines else ''), *lines])
             for kind, lines in (('warning', self.warnings), ('error', self.errors))
         ]
         return '\n\n'.join([*self._sections, *problems])
@@ -140,11 +141,10 @@ def _add_contact_sheet(result: Inspection, train: Split, count: int, path: Path)
 
 def _check_model(result: Inspection, cfg: Config, splits: dict[str, Split]) -> None:
     first, *others = splits.values()
-    outputs = cfg.get('model', {}).get('bbox_head', {}).get('num_classes', len(first.classes))
-    if outputs != len(first.classes):
-        result.errors.append(
-            f'model.bbox_head.num_classes is {outputs}, but the classes are {first.classes}'
-        )
+    try:
+        check_class_count(cfg.get('model'), first.classes)
+    except InputError as error:
+        result.errors.append(str(error))
     if others and others[0].classes != first.classes:
         result.errors.append(f'train has the classes {first.classes}, val has {others[0].classes}')
         del splits['val']

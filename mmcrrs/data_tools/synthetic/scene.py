@@ -114,7 +114,8 @@ def compose_scene(seed: int, index: int, difficulty: Difficulty = EASY) -> Scene
     count = rng.integers(*difficulty.objects, endpoint=True)
     # Drawing from two of each class keeps the classes balanced and the scenes varied.
     rows = [_CLASSES[i // 2] for i in sorted(rng.permutation(2 * len(_CLASSES))[:count])]
-    rows += [_PARKED_ROW] * (rng.random() < _PARKED_ROW_CHANCE)
+    if rng.random() < _PARKED_ROW_CHANCE:
+        rows.append(_PARKED_ROW)
     figures: list[Figure] = []
     for group, (choices, lengths) in enumerate(rows):
         tags = _with_company(choices[rng.integers(len(choices))], rng)

@@ -94,7 +94,7 @@ def _read_marker(out: Path) -> dict[str, Any] | None:
         marker = json.loads((out / MARKER).read_text(encoding='utf-8-sig'))
         if not isinstance(marker, dict) or marker.get('description') != _DESCRIPTION:
             raise InputError('this generator did not write the file; choose a new folder')
-        require_count('images', marker['images'], 1, MAX_IMAGES)
+        require_count('images', marker.get('images', 0), 1, MAX_IMAGES)
     return marker
 
 

@@ -20,7 +20,6 @@ Results = dict[str, Any]
 
 # These fail on outlines before they touch one, so `Outlines` has no chance to say why.
 BOX_OR_MASK_ONLY = ('Albu', 'CopyPaste', 'InstaBoost', 'RandomErasing')
-OUTLINE_VERTICES = 96
 
 
 def check_transforms(names: Sequence[str]) -> None:
@@ -88,11 +87,12 @@ class SampleEqualAngleRays(BaseTransform):
 
 @TRANSFORMS.register_module()
 class PackPolygonInputs(PackDetInputs):
-    """`PackDetInputs` for training on outlines. The model receives plain tensors:
+    """`PackDetInputs` for training on outlines. A sample holds:
 
     - `gt_instances`: `stars` (n, 2 + N), `bboxes` and `labels`;
     - `ignored_instances`: `bboxes` and `labels`;
-    - `ignore_edges`: the directed edges (E, 4) of all ignore regions.
+    - `ignore_edges`: the directed edges (E, 4) of all ignore regions;
+    - `packed_instances`: the whole outlines, in the form of a record's, for drawing.
 
     Args:
         outline_vertices: also pack `gt_instances.outlines`, as rings (n, outline_vertices, 2). Left
@@ -122,4 +122,13 @@ class PackPolygonInputs(PackDetInputs):
         sample.ignore_edges = torch.from_numpy(edges).float()
         # Lets the head notice a batch transform that resized the image and not the stars.
         sample.set_metainfo({'stars_shape': results['img_shape']})
+        columns = (
+            shapely.to_wkb(outlines.geometries),
+            results['gt_bboxes_labels'].tolist(),
+            ignored.tolist(),
+        )
+        sample.packed_instances = [
+            dict(outline=outline, bbox_label=label, ignore_flag=ignore)
+            for outline, label, ignore in zip(*columns, strict=True)
+        ]
         return packed

@@ -1,4 +1,4 @@
-"""What the experiments' plots share."""
+"""What the plots share."""
 
 from pathlib import Path
 
@@ -15,10 +15,15 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure((width, height), dpi=100, layout='constrained')
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    """Write a PNG with a palette, which is about a third of the size."""
+def figure_pixels(figure: Figure) -> np.ndarray:
+    """A figure as RGB pixels."""
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert('RGB')
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a PNG with a palette, which is about a third of the size."""
+    image = Image.fromarray(figure_pixels(figure))
     with atomic_path(path) as partial:
         image.quantize(method=Image.Quantize.MAXCOVERAGE).save(partial, optimize=True)

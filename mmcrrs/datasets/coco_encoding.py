@@ -1,15 +1,15 @@
 """Outlines and masks as COCO's `segmentation`, `bbox` and `area`, with nothing lost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import shapely
 from pycocotools import mask as coco_mask
 from shapely import Geometry
 
-from ...files import MAX_VERTICES
-from ...geometry.outlines import MIN_AREA, clip_outlines, outline_edges
-from .source import Json, Source, check_object_count
+from ..files import MAX_VERTICES, check_object_count
+from ..geometry.outlines import outline_edges
+from .coco_file import Json
 
 
 def _rle_fields(rle: Json) -> Json:
@@ -80,19 +80,3 @@ def encode_outline(outline: Geometry, size: tuple[int, int]) -> Json:
         bbox=[x1, y1, x2 - x1, y2 - y1],
         area=outline.area,
     )
-
-
-def encode_objects(
-    outlines: np.ndarray,
-    objects: Sequence[tuple[str, str]],
-    size: tuple[int, int],
-    source: Source,
-) -> list[tuple[str, Json]]:
-    """The visible part of valid outlines (n,), given each one's class and its place in messages."""
-    encoded = []
-    for outline, (name, place) in zip(clip_outlines(outlines, *size), objects, strict=True):
-        if outline.area < MIN_AREA:
-            source.remark('shape with no area inside its image, left out', [place])
-        else:
-            encoded.append((name, encode_outline(outline, size)))
-    return encoded

@@ -4,11 +4,12 @@ import shapely
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
-from support import instances_of, random_stars, shapely_iou
+from support import instances_of, matched, random_stars, shapely_iou
 
 from mmcrrs.errors import InputError
 from mmcrrs.geometry import polygon_iou, star_to_polygon
-from mmcrrs.models import RayRefiner, refiner
+from mmcrrs.models import RayRefiner
+from mmcrrs.models.refiners import base
 
 
 def busy_refiner(**settings):
@@ -16,6 +17,16 @@ def busy_refiner(**settings):
     model = RayRefiner(4, 8, **settings).eval()
     torch.nn.init.normal_(model.correct.weight, std=0.2)
     return model.requires_grad_(False)
+
+
+def refine(model, features, stars, scores):
+    polygons, refined, same = model([features], stars, scores)
+    assert torch.equal(polygons, star_to_polygon(refined)) and same is scores
+    return refined
+
+
+def ray_terms(model, features, stars, image, rings):
+    return model.terms([features], *matched(stars[None], image, rings))['refined']
 
 
 def candidates(images, priors):
@@ -29,7 +40,7 @@ def test_samples_are_bilinear_from_cell_centres_and_stay_in_their_own_image():
     points, image = torch.rand(40, 6, 2) * 11 - 2, torch.randint(3, (40,))
     expected = points.clamp(torch.tensor([0.5, 0.5]), torch.tensor([6.5, 4.5]))
     expected[..., 1] += 100 * image[:, None]
-    samples = refiner.sample_features(maps, points, image)
+    samples = base.sample_features(maps, points, image)
     torch.testing.assert_close(samples, expected, atol=1e-3, rtol=0)
 
 
@@ -43,9 +54,9 @@ def test_saved_weights_keep_their_meaning(rays):
     directions = torch.stack([angles.cos(), angles.sin()], 1)
 
     def at(point):
-        return refiner.sample_features(maps, point[None, None] / 8, torch.zeros(1)).flatten()
+        return base.sample_features(maps, point[None, None] / 8, torch.zeros(1)).flatten()
 
-    refined = model(features, stars[None], torch.ones(1, 3))[0]
+    refined = refine(model, features, stars[None], torch.ones(1, 3))[0]
     for star, found in zip(stars, refined, strict=True):
         centre, radii, size, rows = star[:2], star[2:], star[2:].log().mean(), []
         for radius, way in zip(radii, directions, strict=True):
@@ -60,12 +71,14 @@ def test_saved_weights_keep_their_meaning(rays):
 
 def test_untrained_it_changes_nothing():
     features, stars = candidates(2, 9)
-    assert torch.equal(RayRefiner(4, 8)(features, stars, torch.rand(2, 9)), stars)
+    assert torch.equal(refine(RayRefiner(4, 8), features, stars, torch.rand(2, 9)), stars)
 
 
 def test_only_the_radii_of_the_best_stars_change():
     features, stars = candidates(1, 5)
-    refined = busy_refiner(top_k=2)(features, stars, torch.tensor([[0.1, 0.9, 0.2, 0.6, 0.3]]))
+    refined = refine(
+        busy_refiner(top_k=2), features, stars, torch.tensor([[0.1, 0.9, 0.2, 0.6, 0.3]])
+    )
     assert (refined != stars).any(2).tolist() == [[False, True, False, True, False]]
     assert torch.equal(refined[..., :2], stars[..., :2])
 
@@ -74,30 +87,33 @@ def test_by_default_every_star_that_can_become_a_detection_is_wholly_refined():
     model, (features, stars) = busy_refiner(), candidates(2, 3000)
     scores = torch.full((2, 3000), 0.01)
     scores[:, :7] = 0.005
-    refined, sure = model(features, stars, scores), model(features, stars, torch.ones(2, 3000))
+    refined, sure = (
+        refine(model, features, stars, scores),
+        refine(model, features, stars, torch.ones(2, 3000)),
+    )
     assert torch.equal(refined[:, :7], stars[:, :7])
     torch.testing.assert_close(refined[:, 7:], sure[:, 7:])
     assert (sure != stars).any(2).all()
-    assert torch.equal(model(features, stars, torch.zeros(2, 3000)), stars)
+    assert torch.equal(refine(model, features, stars, torch.zeros(2, 3000)), stars)
 
 
 def test_neither_a_near_tie_at_the_cut_nor_the_batch_changes_a_polygon():
     model, (features, stars) = busy_refiner(top_k=2), candidates(2, 3)
     scores = torch.tensor([[0.9, 0.5, 0.5 + 1e-7], [0.2, 0.4, 0.6]])
-    together = model(features, stars, scores)
+    together = refine(model, features, stars, scores)
     scores[0, 1] += 2e-7
-    alone = [model(features[[i]], stars[[i]], scores[[i]]) for i in range(2)]
+    alone = [refine(model, features[[i]], stars[[i]], scores[[i]]) for i in range(2)]
     torch.testing.assert_close(torch.cat(alone), together, atol=0.01, rtol=0)
     assert (together - stars).abs().max() > 1
 
 
 def test_each_term_is_one_minus_iou(monkeypatch):
-    monkeypatch.setattr(refiner, 'JITTER', 0)
+    monkeypatch.setattr(base, 'JITTER', 0)
     model, (features, stars) = busy_refiner(loss_weight=3), candidates(1, 6)
     truth = star_to_polygon(stars[0].flip(0))
-    refined = star_to_polygon(model(features, stars, torch.ones(1, 6))[0])
+    refined = star_to_polygon(refine(model, features, stars, torch.ones(1, 6))[0])
     expected = 3 * (1 - shapely_iou(*map(shapely.polygons, (refined, truth)))).sum()
-    first, second = model.terms(features, stars[0], torch.zeros(6, dtype=torch.long), truth)
+    first, second = ray_terms(model, features, stars[0], torch.zeros(6, dtype=torch.long), truth)
     assert second.item() == pytest.approx(expected, rel=1e-4)
     assert first.item() != pytest.approx(expected, rel=1e-2)
 
@@ -116,10 +132,10 @@ def test_it_learns_to_move_tips_to_edges_that_it_has_not_seen():
     for _ in range(80):
         features, stars, rings = ellipses(8)
         optimiser.zero_grad()
-        model.terms(features, stars, torch.arange(8), rings).sum().backward()
+        ray_terms(model, features, stars, torch.arange(8), rings).sum().backward()
         optimiser.step()
     features, stars, rings = ellipses(32)
-    refined = model.eval()(features, stars[:, None], torch.ones(32, 1))[:, 0]
+    refined = refine(model.eval(), features, stars[:, None], torch.ones(32, 1))[:, 0]
     assert polygon_iou(star_to_polygon(stars), rings, aligned=True).mean() < 0.75
     assert polygon_iou(star_to_polygon(refined), rings, aligned=True).mean() > 0.85
 

@@ -1,0 +1,20 @@
+# Frozen DINOv2-small features under a small neck, the CRRS head and a contour refiner.
+_base_ = './yolox_s.py'
+
+model = dict(
+    data_preprocessor=dict(
+        mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], bgr_to_rgb=True, pad_value=0
+    ),
+    backbone=dict(_delete_=True, type='HubBackbone', name='facebook/dinov2-small'),
+    neck=dict(_delete_=True, type='PatchNeck', in_channels=1152, out_channels=64, fine_channels=24),
+    bbox_head=dict(
+        in_channels=64,
+        feat_channels=64,
+        stacked_convs=1,
+        truth='outline',
+        refiner=dict(type='ContourRefiner', fine_channels=24),
+        loss_reg=[dict(type='ConcentricRectLoss', loss_weight=0.5), dict(type='PolyIoULoss')],
+        loss_obj=dict(loss_weight=3.0),
+        loss_cls=dict(loss_weight=3.0),
+    ),
+)

@@ -1,0 +1,66 @@
+"""Telling a misspelt type or setting in a config from a bug."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from unittest import mock
+
+from mmengine import Registry
+
+from ..errors import InputError
+
+_OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def _arguments(kind: Any) -> tuple[set[str], set[str]]:
+    """The names that a class takes, with those that it passes on, and the names that it needs."""
+    makers = [vars(c)['__init__'] for c in getattr(kind, '__mro__', ()) if '__init__' in vars(c)]
+    taken: set[str] = set()
+    needed: set[str] | None = None
+    for maker in makers or [kind]:
+        parameters = inspect.signature(maker).parameters.values()
+        named = [p for p in parameters if p.kind not in _OPEN_ENDED and p.name != 'self']
+        taken.update(p.name for p in named)
+        if needed is None:
+            needed = {p.name for p in named if p.default is p.empty}
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+            break
+    return taken, needed or set()
+
+
+def _mistake(registry: Registry, cfg: Mapping[str, Any], defaults: Mapping[str, Any]) -> str | None:
+    name = cfg.get('type')
+    if not isinstance(name, str):
+        return None
+    with registry.switch_scope_and_registry(cfg.get('_scope_')) as scoped:
+        kind = scoped.get(name)
+    if kind is None:
+        return f'{name} is not in the {registry.name} registry'
+    taken, needed = _arguments(kind)
+    if unknown := [key for key in cfg if key not in (*taken, 'type', '_scope_')]:
+        return f'{name} has no setting {unknown[0]!r}'
+    if missing := sorted(needed - {*cfg, *defaults}):
+        return f'{name} needs the setting {missing[0]!r}'
+    return None
+
+
+@contextmanager
+def naming_mistakes(source: object) -> Iterator[None]:
+    """Where building a part fails and its settings show why, raise an `InputError` that says so.
+
+    Any other error keeps its traceback.
+    """
+    stock = Registry.build
+
+    def build(registry: Registry, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return stock(registry, cfg, *args, **kwargs)
+        except (KeyError, TypeError) as error:
+            defaults = kwargs.get('default_args') or next(iter(args), None) or {}
+            if isinstance(cfg, Mapping) and (mistake := _mistake(registry, cfg, defaults)):
+                raise InputError(f'{source}: {mistake}') from error
+            raise
+
+    with mock.patch.object(Registry, 'build', build):
+        yield

@@ -1,0 +1,67 @@
+"""Contours: rings (n, V, 2) whose vertices move freely, and which so can cross themselves."""
+
+import numpy as np
+import shapely
+import torch
+from torch import Tensor
+
+from .outlines import repair
+from .overlap import pair_areas
+
+EPS = 1e-6
+
+
+def resample(rings: Tensor, vertices: int) -> Tensor:
+    """Rings (n, vertices, 2) with their points at equal steps along these, from the first on."""
+    edges = rings.roll(-1, 1) - rings
+    lengths = edges.square().sum(2).add(EPS).sqrt()
+    ends = lengths.cumsum(1)
+    along = ends[:, -1:] * torch.arange(vertices, device=rings.device) / vertices
+    # ONNX has no `searchsorted`.
+    edge = (ends[:, None, :-1] <= along[..., None]).sum(2)
+    share = 1 - (ends.gather(1, edge) - along) / lengths.gather(1, edge)
+    pairs = edge[..., None].expand(-1, -1, 2)
+    return rings.gather(1, pairs) + share[..., None] * edges.gather(1, pairs)
+
+
+def tangents(rings: Tensor) -> Tensor:
+    """The unit direction (n, V, 2) of each ring at each vertex."""
+    chords = rings.roll(-1, 1) - rings.roll(1, 1)
+    return chords / chords.square().sum(2, keepdim=True).add(EPS).sqrt()
+
+
+def contour_iou(rings: Tensor, truth: Tensor) -> Tensor:
+    """The IoU (n,) of each ring with its simple `truth`, lowered wherever the ring crosses itself.
+
+    Plain IoU would reward a ring that goes round twice. With w as its winding number, this has ∫w²
+    in the place of the ring's area, and ∫w² is the ring's overlap with itself.
+    """
+    index = torch.arange(len(rings), device=rings.device)
+    shared, _, true_area = pair_areas(rings, truth, index, index)
+    covered = pair_areas(rings, rings, index, index)[0]
+    return (shared / (covered + true_area - shared).clamp(min=EPS)).clamp(0, 1).to(rings.dtype)
+
+
+def _largest_loop(tangled: shapely.Polygon, vertices: int) -> np.ndarray:
+    parts = shapely.get_parts(repair([tangled])[0])
+    if not len(parts) or shapely.area(parts).max() < EPS:
+        loop = shapely.convex_hull(tangled).buffer(0.5, quad_segs=1)
+    else:
+        loop = shapely.Polygon(parts[shapely.area(parts).argmax()].exterior)
+    tolerance = 0.01
+    while len(loop.exterior.coords) > vertices + 1:
+        loop, tolerance = loop.simplify(tolerance), 2 * tolerance
+    points = np.array(shapely.orient_polygons(loop).exterior.coords[:-1])
+    return points[np.minimum(np.arange(vertices), len(points) - 1)]
+
+
+def untangle(rings: Tensor) -> Tensor:
+    """Valid rings of the same shape. One that crosses itself becomes its largest loop, padded."""
+    points = rings.detach().cpu().numpy()
+    shapes = shapely.polygons(points)
+    tangled = np.flatnonzero(~shapely.is_valid(shapes))
+    if not len(tangled):
+        return rings
+    points = points.copy()
+    points[tangled] = [_largest_loop(shape, rings.shape[1]) for shape in shapes[tangled]]
+    return torch.from_numpy(points).to(rings.device)
