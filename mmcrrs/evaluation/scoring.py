@@ -86,7 +86,7 @@ def score_predictions(
     only_listed: bool = False,
     by_name: bool = False,
 ) -> dict[str, float]:
-    """The polygon mAP of a predictions file, under `test.py`'s keys. See `score_file`.
+    """The polygon mAP of a predictions file, under `test.py`'s keys.
 
     Args:
         predictions: a COCO-format file with scores, or a COCO results list.

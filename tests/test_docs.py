@@ -1,7 +1,8 @@
-"""The code and the numbers on the method's pages."""
+"""The code, the numbers and the links in the docs."""
 
 import importlib
 import re
+import runpy
 import shutil
 import sys
 
@@ -79,3 +80,22 @@ def test_the_map_of_the_papers_names_code_that_exists():
     assert len(places) > 15
     for module, name in places:
         assert hasattr(importlib.import_module(f'mmcrrs.{module.replace("/", ".")}'), name)
+
+
+@pytest.mark.modern
+def test_the_api_page_is_current():
+    assert runpy.run_path(ROOT / 'docs/write_api.py')['page']() == page('api.md')
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    pages = [*ROOT.glob('*.md'), *ROOT.glob('docs/*.md'), *CONFIGS.rglob('*.md')]
+    for source in pages:
+        for name, anchor in re.findall(
+            r'\]\((?!http)([^)#]*)#?([^)]*)\)', source.read_text('utf-8')
+        ):
+            target = source.parent / name if name else source
+            assert target.exists(), f'{source}: {name}'
+            if anchor:
+                titles = re.findall(r'^#+ (.+)', target.read_text('utf-8'), re.M)
+                anchors = [re.sub(r'[^\w -]', '', t.lower()).replace(' ', '-') for t in titles]
+                assert anchor in anchors, f'{source}: {name}#{anchor}'
