@@ -29,9 +29,7 @@ NAMES = {
 def _entry(name: str, thing: Any) -> str:
     signature = '' if name.endswith('Error') else str(inspect.signature(thing))
     signature = re.sub(r'(?<![\w\'])(?:[a-z_]+\.)+(?=[A-Z]|ndarray|device)|~|self, ', '', signature)
-    signature = re.sub(
-        r'(?<=: )Union\[.*\](?=\) ->)|(?<=: )Union\[.*?\]+(?=, )', 'ArrayLike', signature
-    )
+    signature = re.sub(r'Union\[.*\]', 'ArrayLike', signature)
     if inspect.isclass(thing):
         signature = signature.removesuffix(' -> None').replace(' = <factory>', '')
     lines = textwrap.wrap(name + signature, 100, subsequent_indent='    ', break_on_hyphens=False)

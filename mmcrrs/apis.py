@@ -3,7 +3,7 @@
 from .config.loading import load_config, parse_options
 from .data_tools.convert import Summary, convert_dataset
 from .data_tools.inspection import Inspection, inspect_dataset
-from .data_tools.new_config import make_config
+from .data_tools.make_config import make_config
 from .data_tools.warp_dataset import warp_dataset
 from .engine.box_checkpoint import convert_box_checkpoint
 from .engine.running import run_test, run_training

@@ -57,12 +57,17 @@ def latest_checkpoint(work_dir: str | Path) -> Path | None:
     return last_save(latest_run(work_dir))
 
 
+def best_save(folder: Path) -> Path | None:
+    """The best save by validation of the run in this very folder."""
+    return _newest(folder, 'best_polygon_mAP_[ei]*.pth') or _newest(folder, _BEST)
+
+
 def find_checkpoint(source: str | Path, best: bool = False) -> str | Path:
     """A checkpoint as it is given, or a work directory's last one or else its `best` one."""
     if not os.path.isdir(source):
         return source
     run = latest_run(source)
-    choices = [last_save(run), _newest(run, 'best_polygon_mAP_[ei]*.pth') or _newest(run, _BEST)]
+    choices = [last_save(run), best_save(run)]
     if not (found := next(filter(None, choices[::-1] if best else choices), None)):
         raise InputError(f'{source}: no checkpoint in this folder')
     return found

@@ -36,11 +36,10 @@ def set_data_root(cfg: Settings, root: Any, only: Collection[str] = ()) -> None:
 def redirect_data(cfg: Settings, root: Any, inherited: set[str]) -> None:
     """Apply a file's `data_root` to the datasets in the folders that it `inherited`.
 
-    A config in the stock style has given its variable to a dataset itself, and may have others with
-    roots of their own.
+    Folders that the file gives to datasets itself stay, unless nothing would use its `data_root`.
     """
     roots = data_roots(cfg)
-    if roots and str(root) not in roots - inherited:
+    if roots & inherited or (roots and str(root) not in roots):
         set_data_root(cfg, root, only=roots & inherited)
 
 

@@ -17,10 +17,11 @@ _SETTERS = dict(data_root=set_data_root, img_scale=set_img_scale, max_epochs=set
 
 
 def find_config(name: str | Path) -> Path:
-    """A config by its path or, as mim finds them, by the file name of one that ships here."""
+    """A config by its path or, as mim finds them, by the end of a shipped one's path."""
     if Path(name).is_file():
         return Path(name)
-    shipped = [path for path in CONFIG_DIR.resolve().rglob('*.py') if path.name == Path(name).name]
+    end, files = Path(name).parts, CONFIG_DIR.resolve().rglob('*.py')
+    shipped = [path for path in files if end and path.parts[-len(end) :] == end]
     if len(shipped) != 1:
         raise InputError(f'{name}: no such config file')
     return shipped[0]

@@ -1,15 +1,19 @@
 """The `mosaic` switch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import InputError
 from .pipelines import mosaic_border
-from .walking import Node, Settings
+from .walking import Node, Settings, nested_dicts
 
 _AFFINES = ('CenteredAffine', 'RandomAffine')
 # YOLOX ends on this many epochs without mosaic. A short run ends on a sixth of its epochs.
 LAST_EPOCHS = 15
+
+
+def _types(steps: Sequence[Node]) -> list[str]:
+    return [step['type'] for step in steps]
 
 
 def _without_mosaic(dataset: Node) -> Node:
@@ -20,8 +24,8 @@ def _without_mosaic(dataset: Node) -> Node:
         for step in dataset['pipeline']
         if step['type'] != 'Mosaic'
     ]
-    if any(step['type'] == 'MixUp' for step in later):
-        raise InputError('mosaic cannot be set: the training set also mixes images with MixUp')
+    if 'MixUp' in _types(later):  # It needs the wrapper too.
+        return dict(dataset, pipeline=later)
     return dict(dataset['dataset'], pipeline=[*dataset['dataset']['pipeline'], *later])
 
 
@@ -31,23 +35,33 @@ def _with_mosaic(dataset: Node, affine: Mapping[str, Any]) -> Node:
     Resizing first spares Mosaic its own resize, whose rounding moves pixels and not outlines. The
     affine step crops the mosaic to the input size, so it comes next.
     """
-    steps = list(dataset.get('pipeline') or ())
-    types = [step['type'] for step in steps]
-    cut = types.index('Resize') + 1 if 'Resize' in types else len(steps)
+    if dataset.get('type') == 'MultiImageMixDataset':
+        inner, steps = dataset['dataset'], [*dataset['dataset']['pipeline'], *dataset['pipeline']]
+    else:
+        inner, steps = dataset, list(dataset.get('pipeline') or ())
+    cut = _types(steps).index('Resize') + 1 if 'Resize' in _types(steps) else len(steps)
     before, after = steps[:cut], steps[cut:]
     crop = next((step for step in after if step['type'] in _AFFINES), None)
     if crop is None:
         raise InputError('mosaic needs a training pipeline with Resize and then CenteredAffine')
+    mosaic = next((step for step in after if step['type'] == 'Mosaic'), dict(type='Mosaic'))
     size = before[-1]['scale']
     return dict(
         type='MultiImageMixDataset',
-        dataset=dict(dataset, pipeline=before),
+        dataset=dict(inner, pipeline=before),
         pipeline=[
-            dict(type='Mosaic', img_scale=size),
+            dict(mosaic, img_scale=size),
             {**crop, 'border': mosaic_border(size), **affine},
-            *(step for step in after if step is not crop),
+            *(step for step in after if step is not crop and step is not mosaic),
         ],
     )
+
+
+def refit_mosaic(cfg: Settings) -> None:
+    """Make any mosaic follow its pipeline's `Resize` and affine step, after a change to those."""
+    dataset = (cfg.get('train_dataloader') or {}).get('dataset', {})
+    if 'Mosaic' in _types(dataset.get('pipeline') or ()):
+        cfg['train_dataloader']['dataset'] = _with_mosaic(dataset, {})
 
 
 def set_mosaic(cfg: Settings, mosaic: Mapping[str, Any] | bool | None) -> None:
@@ -56,9 +70,10 @@ def set_mosaic(cfg: Settings, mosaic: Mapping[str, Any] | bool | None) -> None:
     A dict holds the `num_last_epochs` without mosaic, and changes to the affine step.
     """
     loader, hooks = cfg['train_dataloader'], cfg['default_hooks']
-    plain = _without_mosaic(loader['dataset'])
+    if any(node.get('type') == 'CachedMosaic' for node in nested_dicts(loader)):
+        raise InputError('mosaic cannot be set: the pipeline has a CachedMosaic of its own')
     if mosaic is None or mosaic is False:
-        loader['dataset'] = plain
+        loader['dataset'] = _without_mosaic(loader['dataset'])
         hooks.pop('mosaic_off', None)
         return
     if mosaic is not True and not isinstance(mosaic, Mapping):
@@ -68,9 +83,9 @@ def set_mosaic(cfg: Settings, mosaic: Mapping[str, Any] | bool | None) -> None:
     usual = (hooks.get('mosaic_off') or {}).get('num_last_epochs', usual)
     last = affine.pop('num_last_epochs', usual)
     hooks['mosaic_off'] = dict(type='MosaicOffHook', num_last_epochs=last)
-    loader['dataset'] = _with_mosaic(plain, affine)
+    loader['dataset'] = _with_mosaic(loader['dataset'], affine)
 
 
 def with_mosaic(dataset: Mapping[str, Any], **affine: Any) -> Node:
     """The config that replaces a training set's in a child config, to give it mosaic."""
-    return dict(_with_mosaic(_without_mosaic(dict(dataset)), affine), _delete_=True)
+    return dict(_with_mosaic(dict(dataset), affine), _delete_=True)

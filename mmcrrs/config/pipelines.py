@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mmengine import ConfigDict
+
 from ..errors import InputError
 from .walking import Node, Settings, data_settings, hook_settings, nested_dicts
 
 Size = tuple[int, ...]
+_PIPELINE_KEYS = ('pipeline', 'switch_pipeline')
 _SIZE_KEYS = ('scale', 'size', 'img_scale', 'crop_size')
 
 
@@ -51,13 +54,12 @@ def set_img_scale(cfg: Settings, scale: Sequence[int], inherited: Size | None = 
             step['border'] = mosaic_border(new)
 
 
-def _holders(nodes: list[Node], name: str) -> list[tuple[Node, int]]:
-    """Each dataset whose pipeline has a step of this type, with the first such step's place."""
-    types = [(node, [s.get('type') for s in node.get('pipeline') or ()]) for node in nodes]
-    found = [(node, names.index(name)) for node, names in types if name in names]
-    if not found:
-        raise InputError(f'pipeline_steps names {name}, which is in no pipeline that it changes')
-    return found
+def _pipelines(nodes: list[Node], name: str) -> list[list[Node]]:
+    """The pipelines that have a step of this type, as lists to change in place."""
+    for node in nodes:
+        node.update({key: list(node[key]) for key in _PIPELINE_KEYS if node.get(key)})
+    pipelines = [node[key] for node in nodes for key in _PIPELINE_KEYS if node.get(key)]
+    return [steps for steps in pipelines if any(step.get('type') == name for step in steps)]
 
 
 def set_pipeline_steps(cfg: Settings, changes: Mapping[str, Any]) -> None:
@@ -68,18 +70,17 @@ def set_pipeline_steps(cfg: Settings, changes: Mapping[str, Any]) -> None:
     if not isinstance(changes, Mapping):
         raise InputError(f'pipeline_steps must be a dict with steps as its keys, got {changes!r}')
     for name, change in changes.items():
-        if change is not None and 'after' in change:
-            training = list(nested_dicts(cfg.get('train_dataloader')))
-            for node in training:
-                if 'pipeline' in node:
-                    node['pipeline'] = [s for s in node['pipeline'] if s.get('type') != name]
-            added = {'type': name} | {key: change[key] for key in change if key != 'after'}
-            for node, at in _holders(training, change['after']):
-                node['pipeline'] = [*node['pipeline'][: at + 1], added, *node['pipeline'][at + 1 :]]
-            continue
-        for node, _ in _holders(data_settings(cfg), name):
-            node['pipeline'] = [
-                {**step, **change} if step.get('type') == name else step
-                for step in node['pipeline']
-                if change is not None or step.get('type') != name
-            ]
+        anchor = (change or {}).get('after')
+        loaders = nested_dicts(cfg.get('train_dataloader')) if anchor else data_settings(cfg)
+        nodes = [*loaders, *hook_settings(cfg)]
+        if not _pipelines(nodes, anchor or name):
+            raise InputError(f'pipeline_steps names {anchor or name}, which is in no pipeline')
+        for steps in _pipelines(nodes, name):
+            if anchor or change is None:
+                steps[:] = [step for step in steps if step.get('type') != name]
+            else:
+                steps[:] = [ConfigDict(s, **change) if s.get('type') == name else s for s in steps]
+        for steps in _pipelines(nodes, anchor) if anchor else ():
+            settings = {key: value for key, value in change.items() if key != 'after'}
+            place = [step.get('type') for step in steps].index(anchor) + 1
+            steps.insert(place, ConfigDict(type=name, **settings))

@@ -11,12 +11,13 @@ bases change one part, where MMEngine would refuse them for sharing a key.
 import copy
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from mmengine import Config, ConfigDict
 
 from .data import data_roots, redirect_data, set_data_source
-from .mosaic import set_mosaic
+from .mosaic import refit_mosaic, set_mosaic
 from .pipelines import get_img_scale, set_img_scale, set_pipeline_steps
 from .schedule import set_max_epochs
 from .walking import LOADERS, Node, Settings
@@ -64,6 +65,12 @@ def _can_act(switch: str, cfg: Settings) -> bool:
     return any(map(cfg.get, ('train_cfg',) if switch == 'max_epochs' else LOADERS))
 
 
+def _set_steps(cfg: Settings, changes: Mapping[str, Any]) -> None:
+    set_pipeline_steps(cfg, changes)
+    if {'Resize', 'CenteredAffine', 'RandomAffine'} & set(changes):
+        refit_mosaic(cfg)
+
+
 def _lay(own: Node, base: ConfigDict, allow_list_keys: bool = False) -> ConfigDict:
     """One layer on a base. Both are used up, and a switch that cannot act yet is left in."""
     switches = {key: own.pop(key) for key in list(own) if _acts(key, own[key])}
@@ -72,17 +79,17 @@ def _lay(own: Node, base: ConfigDict, allow_list_keys: bool = False) -> ConfigDi
     source = switches.get('data_source')
     if isinstance(source, Mapping) and 'type' in source and 'data_root' in switches:
         switches['data_source'] = {'data_root': str(switches['data_root']), **source}
+    roots, scale = data_roots(base), get_img_scale(base)
     # These act before the merge if they can, so that the layer's own values stay as it states them.
     for key, setter in _EARLY.items():
         if key in switches and _can_act(key, base):
             setter(base, switches.pop(key))
-    roots, scale = data_roots(base), get_img_scale(base)
     _delete_listed(own, base)
     merged = stock_merge(own, base, allow_list_keys)
     late = dict(
         _EARLY,
         data_root=partial(redirect_data, inherited=roots),
-        pipeline_steps=set_pipeline_steps,
+        pipeline_steps=_set_steps,
         mosaic=set_mosaic,
         img_scale=partial(set_img_scale, inherited=scale),
     )
@@ -96,8 +103,8 @@ def _lay(own: Node, base: ConfigDict, allow_list_keys: bool = False) -> ConfigDi
 def overlay(own: Mapping[str, Any], base: Mapping[str, Any], list_keys: bool = False) -> ConfigDict:
     """A file's settings on those of its bases, with every switch and recipe among them applied.
 
-    A base with only a part of a config cannot apply its own, so those act here: first the bases'
-    switches, then their recipes in order, then the file's.
+    A base with only a part of a config cannot apply its own, so those act here, in the
+    order of the bases and before the file's.
 
     Args:
         list_keys: take a number as a key into a list, as `--cfg-options` does.
@@ -106,8 +113,8 @@ def overlay(own: Mapping[str, Any], base: Mapping[str, Any], list_keys: bool = F
     spent = merged.pop(SPENT, ()) if is_ours(merged) else tuple(merged)
     variables = {key: merged.pop(key) for key in VARIABLES if key in merged and key in spent}
     waiting = {k: merged.pop(k) for k in list(merged) if k not in spent and _acts(k, merged[k])}
-    recipes = {key: waiting.pop(key) for key in list(waiting) if key.startswith(RECIPE)}
-    for layer in (waiting, recipes, own):
+    runs = groupby(waiting.items(), lambda item: item[0].startswith(RECIPE))
+    for layer in (*(dict(run) for _, run in runs), own):
         variables |= {key: layer[key] for key in VARIABLES if key in layer}
         merged = _lay(copy.deepcopy(dict(layer)), merged, list_keys and layer is own)
     variables = {key: value for key, value in variables.items() if key not in merged}

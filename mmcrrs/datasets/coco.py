@@ -13,8 +13,8 @@ from ..cameras.calibration import read_lens
 from ..cameras.lens import Lens
 from ..errors import InputError, naming, require_choice
 from .base import PolygonDataset, Record
+from .coco_decoding import read_segmentations
 from .coco_file import IGNORE_CLASS, CocoFile, Json
-from .coco_format import read_segmentations
 from .legacy_split import legacy_coco_splits
 from .records import NO_CLASS, Findings, checked_size, make_instances
 

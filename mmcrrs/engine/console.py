@@ -12,7 +12,7 @@ import mmengine
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from ..checkpoints.work_dir import find_checkpoint, holds_a_run
+from ..checkpoints.work_dir import best_save, last_save
 from ..config.pipelines import get_img_scale
 from ..models.head import MultiPointYOLOXHead
 from .hooks import bare_model, head_of
@@ -103,12 +103,9 @@ class ConsoleHook(Hook):
             runner.logger.info('Validation: ' + ', '.join(f'{k} {v:.3f}' for k, v in main.items()))
 
     def after_train(self, runner: Runner) -> None:
-        if runner.rank or not holds_a_run(Path(runner.work_dir)):
+        folder, score = Path(runner.work_dir), runner.message_hub.get_info('best_score')
+        if runner.rank or not (best := best_save(folder) or last_save(folder)):
             return
-        best, score = (
-            find_checkpoint(runner.work_dir, True),
-            runner.message_hub.get_info('best_score'),
-        )
         lines = [f'Done. The pictures and the checkpoints are in {runner.work_dir}.']
         lines.append(f'Best checkpoint: {best}' + ('' if score is None else f' (AP {score:.3f})'))
         if isinstance(head_of(runner), MultiPointYOLOXHead):

@@ -29,7 +29,7 @@ from ..datasets.transforms.outlines import check_transforms
 from ..datasets.wrappers import Selection, records, settle_bit_depth
 from ..errors import InputError, require_count
 from ..models.interfaces import NeedsTargets
-from . import loops  # noqa: F401  (It registers the loops.)
+from . import loops, muon  # noqa: F401  (They register their classes.)
 from .console import ConsoleFilter, ConsoleHook
 from .data_checks import (
     check_caps,

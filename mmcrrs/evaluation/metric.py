@@ -11,7 +11,7 @@ from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
-from ..datasets.coco_format import decode_rle
+from ..datasets.coco_decoding import decode_rle
 from ..datasets.records import read_instances
 from ..errors import InputError, require_choice, require_positive
 from ..geometry.outlines import as_outlines, mask_to_outline, outlines_to_rings, repair

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from mmengine.logging import print_log
 
+from ..datasets.coco_decoding import read_segmentations
 from ..datasets.coco_file import CocoFile, Json
-from ..datasets.coco_format import read_segmentations
 from ..errors import InputError, Layout, naming, require_layout
 from ..files import read_json
 from ..geometry import outlines_to_rings

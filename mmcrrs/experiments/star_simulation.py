@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from shapely import affinity
 from torch import Tensor
 
+from ..datasets.coco_decoding import read_segmentations
 from ..datasets.coco_file import CocoFile, stated_size
-from ..datasets.coco_format import read_segmentations
 from ..errors import InputError, naming
 from ..geometry import outlines_to_rings, outlines_to_stars, polygon_iou, star_to_polygon
 from ..geometry.outlines import as_outlines

@@ -1,4 +1,4 @@
-"""A documented name of `mmcrrs.cameras.calibration`."""
+"""Where 0.1.0's docs import `read_lens` from. Its home is `mmcrrs.cameras.calibration`."""
 
 from ..cameras.calibration import read_lens
 

@@ -198,3 +198,40 @@ def test_a_scoped_base_is_told_what_to_write(tmp_path):
         load_config(path)
     path.write_text(str(caught.value).partition(' write ')[2])
     assert load_config(path).model.backbone.depth == 18
+
+
+@pytest.mark.parametrize(
+    ('text', 'roots'),
+    [
+        ('val_dataloader = dict(dataset=dict(data_root=data_root))', ['day', 'day']),
+        ("data_source = dict(val=dict(data_root='night'))", ['day', 'night']),
+    ],
+)
+def test_data_root_replaces_the_inherited_folders_and_no_others(tmp_path, text, roots):
+    cfg = load_config(child(tmp_path, f"data_root = 'day'\n{text}", 'yolox_s_crrs.py'))
+    assert [cfg[key].dataset.data_root for key in ('train_dataloader', 'val_dataloader')] == roots
+
+
+def test_a_dataset_of_another_type_inherits_no_arguments_in_a_partial_base(tmp_path):
+    text = "data_source = dict(type='CocoPolygonDataset', ann_file='a.json')"
+    part = child(tmp_path, text, '_base_/datasets/woodscape.py', 'part.py')
+    cfg = load_config(child(tmp_path, '', [part, '_base_/runtime.py']))
+    assert set(cfg.val_dataloader.dataset) == {'type', 'ann_file', 'pipeline', 'test_mode'}
+
+
+def test_mosaic_follows_changes_to_its_steps(tmp_path):
+    cfg = load_config(child(tmp_path, 'pipeline_steps = dict(Resize=dict(scale=(1280, 966)))'))
+    assert (values(cfg, 'img_scale'), values(cfg, 'border')) == ({(1280, 966)}, {(-640, -483)})
+    with pytest.raises(InputError, match='then CenteredAffine'):
+        load_config(child(tmp_path, 'pipeline_steps = dict(CenteredAffine=None)'))
+    with pytest.raises(InputError, match='CachedMosaic'):
+        load_config('resnet18_rtmdet_ins_cpu.py', {'mosaic': False})
+    peer = load_config('resnet18_rtmdet_ins_cpu.py', {'pipeline_steps.RandomFlip': None})
+    assert 'RandomFlip' not in str(peer.to_dict())
+
+
+def test_a_mistyped_folder_does_not_find_a_shipped_config(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert load_config('configs/demo.py').train_cfg.max_epochs == 6
+    with pytest.raises(InputError, match='no such config'):
+        load_config('my_confgs/demo.py')

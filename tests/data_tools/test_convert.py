@@ -34,8 +34,8 @@ from pycocotools.coco import COCO
 
 from mmcrrs.data_tools.convert import convert_dataset
 from mmcrrs.datasets import CocoPolygonDataset, WoodScapeDataset
+from mmcrrs.datasets.coco_decoding import read_segmentations
 from mmcrrs.datasets.coco_encoding import encode_ids, encode_outline
-from mmcrrs.datasets.coco_format import read_segmentations
 from mmcrrs.datasets.records import read_instances
 from mmcrrs.errors import InputError
 

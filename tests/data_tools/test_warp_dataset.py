@@ -12,7 +12,7 @@ from support import tool
 from mmcrrs.apis import load_config
 from mmcrrs.cameras.calibration import read_lens
 from mmcrrs.cameras.lens import WOODSCAPE_FRONT
-from mmcrrs.data_tools.new_config import make_config
+from mmcrrs.data_tools.make_config import make_config
 from mmcrrs.data_tools.warp_dataset import warp_dataset
 from mmcrrs.datasets import CocoPolygonDataset
 from mmcrrs.datasets.records import read_instances

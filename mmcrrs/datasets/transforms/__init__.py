@@ -4,14 +4,12 @@ from .affine import CenteredAffine
 from .fisheye import RandomFisheye
 from .loading import LoadImageFromFile
 from .outlines import LoadOutlines, PackPolygonInputs, SampleEqualAngleRays
-from .paste import PasteOutlines
 
 __all__ = [
     'CenteredAffine',
     'LoadImageFromFile',
     'LoadOutlines',
     'PackPolygonInputs',
-    'PasteOutlines',
     'RandomFisheye',
     'SampleEqualAngleRays',
 ]

@@ -55,6 +55,7 @@ class PatchNeck(nn.Module):
 
     def forward(self, inputs: tuple[Tensor, Tensor]) -> tuple[Tensor, ...]:
         patches, image = inputs
+        image = image.contiguous(memory_format=torch.channels_last)
         patches, edges = self.reduce(self.dropout(patches)), self.stem_4(image)
         middle = self.to_16(patches)
         parts = [_doubled(middle), self.quarters(patches), self.stem_8(edges)]
