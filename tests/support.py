@@ -108,3 +108,22 @@ def instances_of(stars, labels=None):
     stars = torch.tensor(np.array(stars)).float()
     labels = torch.tensor(np.zeros(len(stars)) if labels is None else np.array(labels)).long()
     return InstanceData(stars=stars, bboxes=polygon_boxes(star_to_polygon(stars)), labels=labels)
+
+
+def dino_config(scenes, work_dir, backbone, options=None, max_epochs=1):
+    """The DINOv2 recipe for a CPU on synthetic scenes, with a backbone of 3 blocks of width 32."""
+    from mmcrrs.apis import load_config
+
+    sides = dict(train=dict(split='train', indices=8), val=dict(split='val'))
+    options = {
+        'data_source': dict(type='WoodScapeDataset', data_root=str(scenes), val_ratio=0.2, **sides),
+        'img_scale': (128, 96),
+        'pipeline_steps.ObjectCrop.crop_size': (64, 64),
+        'train_dataloader.batch_size': 4,
+        'default_hooks.reuse.epochs': 3,
+        'model.backbone': dict(name=str(backbone), out_blocks=(2, 3)),
+        'model.neck.in_channels': 64,
+        'model.bbox_head.num_classes': 8,
+        **(options or {}),
+    }
+    return load_config('dinov2_s_crrs_cpu.py', options, work_dir=work_dir, max_epochs=max_epochs)

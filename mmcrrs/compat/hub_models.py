@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..errors import InputError, require_choice
+from ..errors import InputError, require_choice, require_count
 
 MODEL_TYPES = ('dinov2', 'dinov2_with_registers')
 # All that such a model's layers depend on. Other keys of its config can name code to fetch and run.
@@ -24,6 +24,8 @@ _SHAPE_KEYS = (
     'patch_size',
     'num_register_tokens',
 )
+# Memory is taken for these before a stranger's settings can be compared with their weights.
+_LIMITS = dict(patch_size=(8, 32), image_size=(32, 1024), hidden_size=(1, 4096))
 _ATTENTION = 'mmcrrs'
 
 
@@ -89,13 +91,15 @@ def _config(library: Any, architecture: Mapping[str, Any], blocks: list[int]) ->
         k for k, v in shape.items() if k not in _SHAPE_KEYS or not isinstance(v, int | float)
     ]:
         raise InputError(f"a backbone's architecture cannot hold this {odd[0]}")
+    for key, (least, most) in _LIMITS.items():
+        require_count(key, shape.get(key, least), least, most)
     if not 1 <= blocks[0] <= blocks[-1] <= shape.get('num_hidden_layers', 0):
         raise InputError(f'out_blocks must be from 1 to the number of blocks, got {blocks}')
     shape.update(num_hidden_layers=blocks[-1], out_indices=blocks, attn_implementation=_ATTENTION)
     return library.AutoConfig.for_model(kind, **shape)
 
 
-def build_model(architecture: Mapping[str, Any], blocks: list[int]) -> nn.Module:
+def build_model(architecture: Mapping[str, Any], blocks: list[int]) -> Any:
     """An untrained backbone that gives these blocks' outputs, and has no block after the last."""
     library = _transformers()
     return library.AutoBackbone.from_config(_config(library, architecture, blocks))

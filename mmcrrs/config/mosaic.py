@@ -69,7 +69,7 @@ def set_mosaic(cfg: Settings, mosaic: Mapping[str, Any] | bool | None) -> None:
 
     A dict holds the `num_last_epochs` without mosaic, and changes to the affine step.
     """
-    loader, hooks = cfg['train_dataloader'], cfg['default_hooks']
+    loader, hooks = cfg['train_dataloader'], cfg.setdefault('default_hooks', {})
     if any(node.get('type') == 'CachedMosaic' for node in nested_dicts(loader)):
         raise InputError('mosaic cannot be set: the pipeline has a CachedMosaic of its own')
     if mosaic is None or mosaic is False:

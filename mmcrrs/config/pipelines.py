@@ -48,7 +48,7 @@ def set_img_scale(cfg: Settings, scale: Sequence[int], inherited: Size | None = 
     for step in steps:
         if step.get('type') == 'RandomResize' and _size(step, 'scale') == (2 * old[0], 2 * old[1]):
             step['scale'] = (2 * new[0], 2 * new[1])  # It resizes a whole mosaic.
-        else:
+        elif step.get('type') != 'ObjectCrop':  # Its size is its own, even where the two are equal.
             step.update({key: new for key in _SIZE_KEYS if _size(step, key) == old})
         if _size(step, 'border') == mosaic_border(old):
             step['border'] = mosaic_border(new)

@@ -89,8 +89,8 @@ def _lay(own: Node, base: ConfigDict, allow_list_keys: bool = False) -> ConfigDi
     late = dict(
         _EARLY,
         data_root=partial(redirect_data, inherited=roots),
-        pipeline_steps=_set_steps,
         mosaic=set_mosaic,
+        pipeline_steps=_set_steps,
         img_scale=partial(set_img_scale, inherited=scale),
     )
     for key, setter in late.items():

@@ -5,10 +5,12 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine import Config
 
 from ..config.data import set_data_source
@@ -17,15 +19,21 @@ from ..config.pipelines import get_img_scale
 from ..config.reading import CONFIG_DIR, shipped_base
 from ..config.walking import nested_dicts
 from ..config.writing import Code, assignment
+from ..datasets.coco_decoding import read_segmentations
 from ..datasets.coco_file import IGNORE_CLASS, CocoFile, Json
 from ..errors import InputError, naming
 from ..files import write_text
+from ..pixels import image_size
 from ..tables import format_table
 
 DEFAULT_BASE = 'resnet18_crrs_plus_cpu.py'
 DEFAULT_VAL_RATIO = 0.2
+SIZE_SAMPLE = 2000
 # A base's epochs were chosen for its own data. On 30 images they would be over in 50 steps.
 MIN_ITERATIONS = 500
+# For a base that trains on crops: the least and greatest longer side of the input, the √area in
+# pixels that the smallest quarter of the objects should reach, and what the largest tenth may.
+SIDES, SMALL_OBJECT, LARGE_OBJECT = (384, 1024), 32, 300
 
 
 @dataclass
@@ -50,6 +58,27 @@ class _Part:
                 for a, ignored in pairs
                 if a['image_id'] in self.image_ids and not ignored
             )
+
+    def object_sizes(self, classes: Sequence[str]) -> np.ndarray:
+        """The √area of some objects of these classes, as shares of their image's longer side."""
+        places = {
+            image['id']: path for image, path in zip(self.file.images, self.paths, strict=True)
+        }
+        pairs = zip(self.file.annotations, self.file.ignored(self.mask_crowds), strict=True)
+        own = [
+            a
+            for a, ignored in pairs
+            if a['image_id'] in self.image_ids
+            and self.file.names.get(a['category_id']) in classes
+            and not ignored
+        ]
+        sizes = []
+        for annotation in own[:: 1 + len(own) // SIZE_SAMPLE]:
+            with suppress(InputError):  # Training and `inspect_dataset` name every such fault.
+                size = image_size(places[annotation['image_id']])
+                (outline,) = read_segmentations([annotation.get('segmentation')], [''], size, [])
+                sizes.append(math.sqrt(outline.area) / max(size))
+        return np.array([size for size in sizes if size])
 
     def only(self, side: str, sides: Sequence[str]) -> '_Part':
         pairs = zip(self.file.images, sides, strict=True)
@@ -123,6 +152,16 @@ def _epochs(cfg: Config, images: int) -> int:
     return max(cfg.train_cfg.max_epochs, math.ceil(MIN_ITERATIONS / steps))
 
 
+def _img_scale(cfg: Config, train: _Part, classes: Sequence[str]) -> tuple[int, ...] | None:
+    """The base's own or, if it trains on crops and so can afford any, what suits the objects."""
+    crops = any(step.get('type') == 'ObjectCrop' for step in nested_dicts(cfg.train_dataloader))
+    if not crops or not len(sizes := train.object_sizes(classes)):
+        return get_img_scale(cfg)
+    small, large = np.quantile(sizes, [0.25, 0.9])
+    side = np.clip(min(SMALL_OBJECT / small, LARGE_OBJECT / large), *SIDES)
+    return (round(side / 64) * 64,) * 2
+
+
 def _lines(
     base: Path, cfg: Config, classes: list[str], train: _Part, val: _Part, split: Json | None
 ) -> Iterator[str]:
@@ -144,7 +183,7 @@ def _lines(
     yield assignment('data_root', str(root))
     if 'max_epochs' in cfg.train_cfg:
         yield assignment('max_epochs', _epochs(cfg, len(train.image_ids)))
-    if scale := get_img_scale(cfg):
+    if scale := _img_scale(cfg, train, classes):
         yield assignment('img_scale', scale) + '  # Width and height. Small objects need more.'
     yield assignment('data_source', source)
 

@@ -6,7 +6,7 @@ digest of the very pixels that they came from, so none can outlive a change to t
 
 import hashlib
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -27,36 +27,26 @@ class FeatureStore:
 
     def __init__(self, max_bytes: float) -> None:
         self.max_bytes, self.size = max_bytes, 0
-        self._kept: dict[bytes, Tensor] = {}
-        self._used: set[bytes] = set()
+        self._kept: dict[Hashable, Tensor] = {}
+        self._used: set[Hashable] = set()
 
     def __call__(self, compute: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         pixels = images.cpu().contiguous().numpy()
-        keys = [
-            hashlib.sha256(image.data).digest() + bytes(str(image.shape), 'ascii')
-            for image in pixels
-        ]
+        keys = [(hashlib.sha256(image.data).digest(), image.shape) for image in pixels]
         self._used.update(keys)
         found = {key: self._kept[key] for key in keys if key in self._kept}
-        for key, image in zip(keys, images, strict=True):
-            if key not in found:
-                # One image at a time, so that no value depends on its neighbours in a batch.
-                features = compute(image[None])[0].permute(1, 2, 0)
-                found[key] = features.to('cpu', torch.bfloat16).contiguous()
-                if self.size + found[key].nbytes <= self.max_bytes:
-                    self._kept[key], self.size = found[key], self.size + found[key].nbytes
-        stacked = torch.stack([found[key] for key in keys]).permute(0, 3, 1, 2)
-        return stacked.to(images.device, torch.bfloat16 if _is_bfloat16(images) else images.dtype)
+        if new := [index for index, key in enumerate(keys) if key not in found]:
+            for index, features in zip(new, compute(images[new]), strict=True):
+                value = features.permute(1, 2, 0).to('cpu', torch.bfloat16).contiguous()
+                if keys[index] not in found and self.size + value.nbytes <= self.max_bytes:
+                    self._kept[keys[index]], self.size = value.clone(), self.size + value.nbytes
+                found[keys[index]] = value
+        return torch.stack([found[key] for key in keys]).permute(0, 3, 1, 2).to(images)
 
     def forget(self, everything: bool) -> None:
         """Drop everything, or else what has not been asked for since the last call."""
         self._kept = {} if everything else {k: v for k, v in self._kept.items() if k in self._used}
         self.size, self._used = sum(value.nbytes for value in self._kept.values()), set()
-
-
-def _is_bfloat16(like: Tensor) -> bool:
-    one = like.new_ones(1, 1)
-    return torch.mm(one, one).dtype == torch.bfloat16
 
 
 @contextmanager

@@ -28,6 +28,7 @@ from ..datasets.base import PolygonDataset, ranks_share_reading
 from ..datasets.transforms.outlines import check_transforms
 from ..datasets.wrappers import Selection, records, settle_bit_depth
 from ..errors import InputError, require_count
+from ..models.backbones import HubBackbone
 from ..models.interfaces import NeedsTargets
 from . import loops, muon  # noqa: F401  (They register their classes.)
 from .console import ConsoleFilter, ConsoleHook
@@ -105,6 +106,17 @@ class PolygonRunner(CompatRunner):
         super().register_default_hooks(hooks)
         self.register_hook(PicturesHook())
         self.register_hook(ConsoleHook(self._console))
+
+    def build_model(self, model: Any) -> torch.nn.Module:
+        """Note a hub backbone's shape in the config, so that checkpoints need no download."""
+        built = super().build_model(model)
+        for part in built.modules():
+            for node in (
+                nested_dicts(self.cfg.get('model')) if isinstance(part, HubBackbone) else ()
+            ):
+                if str(node.get('type')).endswith('HubBackbone'):
+                    node['architecture'] = part.architecture
+        return built
 
     def dump_config(self) -> None:
         """The stock one replaces whatever file has the config's name. The first save copies it."""

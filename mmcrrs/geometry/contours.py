@@ -42,26 +42,31 @@ def contour_iou(rings: Tensor, truth: Tensor) -> Tensor:
     return (shared / (covered + true_area - shared).clamp(min=EPS)).clamp(0, 1).to(rings.dtype)
 
 
-def _largest_loop(tangled: shapely.Polygon, vertices: int) -> np.ndarray:
-    parts = shapely.get_parts(repair([tangled])[0])
-    if not len(parts) or shapely.area(parts).max() < EPS:
-        loop = shapely.convex_hull(tangled).buffer(0.5, quad_segs=1)
-    else:
-        loop = shapely.Polygon(parts[shapely.area(parts).argmax()].exterior)
+def _as_ring(loop: shapely.Polygon, like: np.ndarray) -> np.ndarray:
+    """A polygon's shell with the length and type of the ring `like`."""
     tolerance = 0.01
-    while len(loop.exterior.coords) > vertices + 1:
+    while len(loop.exterior.coords) > len(like) + 1:
         loop, tolerance = loop.simplify(tolerance), 2 * tolerance
-    points = np.array(shapely.orient_polygons(loop).exterior.coords[:-1])
-    return points[np.minimum(np.arange(vertices), len(points) - 1)]
+    points = np.array(shapely.orient_polygons(loop).exterior.coords[:-1], like.dtype)
+    return points[np.minimum(np.arange(len(like)), len(points) - 1)]
+
+
+def _largest_loop(ring: np.ndarray) -> np.ndarray:
+    parts = shapely.get_parts(repair([shapely.Polygon(ring)])[0])
+    if len(parts) and shapely.area(parts).max() > EPS:
+        loop = _as_ring(shapely.Polygon(parts[shapely.area(parts).argmax()].exterior), ring)
+        if shapely.Polygon(loop).is_valid:  # Rounding can make edges cross again.
+            return loop
+    hull = shapely.multipoints(ring).convex_hull.buffer(0.5, quad_segs=1)
+    return _as_ring(hull.simplify(0.1), ring)
 
 
 def untangle(rings: Tensor) -> Tensor:
     """Valid rings of the same shape. One that crosses itself becomes its largest loop, padded."""
     points = rings.detach().cpu().numpy()
-    shapes = shapely.polygons(points)
-    tangled = np.flatnonzero(~shapely.is_valid(shapes))
+    tangled = np.flatnonzero(~shapely.is_valid(shapely.polygons(points)))
     if not len(tangled):
         return rings
     points = points.copy()
-    points[tangled] = [_largest_loop(shape, rings.shape[1]) for shape in shapes[tangled]]
+    points[tangled] = [_largest_loop(ring) for ring in points[tangled]]
     return torch.from_numpy(points).to(rings.device)

@@ -16,6 +16,7 @@ from torch import Tensor
 from ..checkpoints.format import CHECKPOINT_FORMAT, check_format
 from ..errors import InputError, naming
 from ..files import atomic_path
+from ..models.backbones import HubBackbone
 from ..models.postprocess import Decoded
 from ..outputs import check_outputs
 from .network import StarNetwork, load_network
@@ -100,6 +101,8 @@ def check_export(network: StarNetwork, content: bytes) -> float:
         if got['polygons'].shape != polygons.shape:
             raise InputError('the exported graph does not follow the size of its input')
         errors = np.linalg.norm(got['polygons'] - polygons, axis=-1)
+        # A contour refiner gives no polygon where it gives no score, but always refines the first.
+        errors.reshape(scores.size, -1)[1:][np.minimum(scores, got['scores']).ravel()[1:] == 0] = 0
         # Background priors can hold vast polygons, whose rounding error grows with them.
         slack = np.maximum(1, np.abs(polygons).max(-1) / 1000)
         agree = (
@@ -129,6 +132,9 @@ def export_onnx(
     check_outputs([Path(out)], [Path(checkpoint)], overwrite)
     onnx = _require('onnx')
     network, settings = load_network(checkpoint, allow_types, top_k)
+    for part in network.modules():
+        if isinstance(part, HubBackbone):
+            part.bfloat16 = False  # The file computes in float32.
     graph = onnx.load_from_string(_trace(network))
     metadata = {'mmcrrs_format': str(CHECKPOINT_FORMAT), **settings.to_metadata()}
     onnx.helper.set_model_props(graph, metadata)

@@ -22,9 +22,11 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from ..errors import InputError
 
 # Constructors that only make layers: none reads a file, imports a name or evaluates text.
+# That holds for `HubBackbone` once it has its `architecture`.
 # fmt: off
 SAFE_TYPES = frozenset({
-    'YOLOX', 'DetDataPreprocessor', 'MultiPointYOLOXHead', 'RayRefiner',
+    'YOLOX', 'DetDataPreprocessor', 'MultiPointYOLOXHead', 'RayRefiner', 'ContourRefiner',
+    'HubBackbone', 'PatchNeck',
     'CSPDarknet', 'CSPNeXt', 'MobileNetV2', 'ResNet', 'ResNetV1d', 'ResNeXt',
     'YOLOXPAFPN', 'CSPNeXtPAFPN', 'FPN', 'PAFPN',
     'Conv', 'Conv2d', 'BN', 'BN2d', 'SyncBN', 'GN',
@@ -78,6 +80,8 @@ def filter_model_cfg(cfg: Mapping[str, Any], allow_types: Collection[str] = ()) 
         if key == 'type':
             return _checked_type(value, allowed)
         if isinstance(value, dict):
+            if str(value.get('type')).endswith('HubBackbone') and not value.get('architecture'):
+                raise InputError('its backbone has no architecture, and would fetch one by name')
             kept = [k for k in value if k not in _DROPPED and not str.startswith(k, 'loss')]
             return {k: copy(value[k], k) for k in kept}
         if isinstance(value, list | tuple):

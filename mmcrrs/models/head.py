@@ -113,7 +113,8 @@ class MultiPointYOLOXHead(YOLOXHead):
         scores = logits.sigmoid() * flatten_levels(objectnesses)[..., 0].sigmoid()
         if self.refiner is None:
             return Decoded(star_to_polygon(stars), stars, scores, labels)
-        return Decoded(*self.refiner(self._for_refiner(features), stars, scores), labels)
+        polygons, stars, scores = self.refiner(self._for_refiner(features), stars, scores)
+        return Decoded(polygons, stars, scores, labels)
 
     def predict(
         self, x: Maps, batch_data_samples: SampleList, rescale: bool = False

@@ -74,14 +74,14 @@ def select_detections(
     _, stars, scores, labels = priors
     passed = ((scores >= cfg['score_thr']) & (scores > 0)).nonzero()[:, 0]
     kept = passed[scores[passed].sort(descending=True, stable=True).indices[: cfg['nms_pre']]]
-    polygons = untangle(priors.polygons[kept])
+    polygons = priors.polygons[kept]
     if with_nms:
         groups = torch.zeros_like(kept) if cfg['nms'].get('class_agnostic') else labels[kept]
         threshold = cfg['nms']['iou_threshold']
         survivors = polygon_nms(polygons, scores[kept], groups, threshold, cfg['max_per_img'])
         kept, polygons = kept[survivors], polygons[survivors]
     scale = polygons.new_tensor(scale_factor)
-    polygons = polygons / scale
+    polygons = untangle(polygons / scale)
     found = InstanceData(
         polygons=polygons,
         centers=stars[kept, :2] / scale,

@@ -79,7 +79,7 @@ def test_a_config_in_the_stock_style_keeps_its_own_paths(tmp_path):
         ('model = (', 'child.py'),
         ('pipeline_steps = dict(Resise=dict(scale=(9, 9)))', 'Resise, which is in no pipeline'),
         (
-            'pipeline_steps = dict(Resize=None)\nmosaic = True',
+            'pipeline_steps = dict(Resize=None)',
             'needs a training pipeline with Resize',
         ),
         ("data_source = dict(classes='car')", 'list of names'),

@@ -9,6 +9,7 @@ from mmdet.registry import DATASETS
 from mmengine import Config
 
 from mmcrrs.apis import load_config, make_config, run_test, run_training
+from mmcrrs.config.pipelines import get_img_scale
 from mmcrrs.config.walking import LOADERS, nested_dicts
 from mmcrrs.data_tools.convert import convert_dataset
 from mmcrrs.errors import InputError
@@ -56,7 +57,8 @@ def pipelines(cfg, loader):
 )
 def test_a_shipped_base_keeps_its_pipelines_and_gets_the_data(data, tmp_path, base):
     make_config(data, tmp_path / 'own.py', base=base)
-    cfg, original = load_config(tmp_path / 'own.py'), load_config(base)
+    cfg = load_config(tmp_path / 'own.py')
+    original = load_config(base, {'img_scale': get_img_scale(cfg)} if 'dinov2' in base.name else {})
     assert cfg.model.bbox_head.num_classes == 2
     assert all(pipelines(cfg, loader) == pipelines(original, loader) for loader in LOADERS)
     datasets = [build(cfg, loader) for loader in LOADERS]
@@ -200,3 +202,13 @@ def test_label_studios_storage_paths_are_found_by_name(data, tmp_path, storage):
     content['images'][1]['file_name'] = '/data/upload/4/1.png'
     with pytest.raises(InputError, match=r'would both be the image .*images/1\.png'):
         make_config(save(result, content), tmp_path / 'other.py')
+
+
+@pytest.mark.parametrize(('side', 'scale'), [(1, 1024), (4, 640), (40, 384)])
+def test_a_base_that_crops_gets_the_input_size_that_suits_the_objects(data, tmp_path, side, scale):
+    content = json.loads(data.read_text())
+    for annotation in content['annotations']:  # The images are 80 px wide: 32 / (4 / 80) = 640.
+        annotation['segmentation'] = [[0, 0, side, 0, side, side, 0, side]]
+    file = save(tmp_path / 'sized.json', content)
+    make_config(file, tmp_path / 'own.py', images=data.parent, base='dinov2_s_crrs_cpu.py')
+    assert get_img_scale(load_config(tmp_path / 'own.py')) == (scale, scale)

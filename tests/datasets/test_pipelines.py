@@ -71,6 +71,7 @@ def red(image):
         'yolox_s_crrs_plus.py',
         'demo.py',
         'coco/resnet18_crrs_cpu.py',
+        'coco/dinov2_s_crrs_cpu.py',
     ],
 )
 def test_outlines_keep_to_their_pixels_in_each_shipped_pipeline(name, painted, monkeypatch):
@@ -218,3 +219,13 @@ def test_batch_resize_scales_every_target_by_one_factor():
         lambda s: s.ignore_edges,
     ):
         torch.testing.assert_close(read(after), read(before) * 1.25)
+
+
+@pytest.mark.parametrize(('prob', 'least', 'most'), [(1, 40, 40), (0, 0, 10)])
+def test_an_object_crop_holds_a_lone_small_object_whole(prob, least, most):
+    crop = dict(type='ObjectCrop', crop_size=(96, 64), prob=prob, scaling_ratio_range=(1, 1))
+    views = [
+        Compose([crop])(sample(shapely.box(700, 150, 720, 170), size=(900, 600))) for _ in range(40)
+    ]
+    assert {view['img'].shape for view in views} == {(64, 96, 3)}
+    assert least <= sum(view['gt_bboxes'].areas.sum() > 395 for view in views) <= most

@@ -45,8 +45,8 @@ def test_any_batch_and_size_match_torch(exported, scenes):
     images = torch.randint(0, 256, (2, 45, 131, 3), dtype=torch.uint8)
     ours = onnx_model.load_onnx(exported)[0](images)
     theirs = load_network(lively_model(scenes)[1])[0](images)
-    assert ours[0].shape == (2, 8 * 20 + 4 * 10 + 2 * 5, 26)
-    torch.testing.assert_close(ours[:2], theirs[:2], atol=0.01, rtol=1e-3)
+    assert ours.stars.shape == (2, 8 * 20 + 4 * 10 + 2 * 5, 26)
+    torch.testing.assert_close(ours[:3], theirs[:3], atol=0.01, rtol=1e-3)
 
 
 def test_predict_py_gives_the_checkpoints_polygons(exported, scenes, tmp_path):

@@ -1,6 +1,7 @@
 """The pipeline steps that polygons need. Everything between them is MMDetection's own."""
 
 from .affine import CenteredAffine
+from .crop import ObjectCrop
 from .fisheye import RandomFisheye
 from .loading import LoadImageFromFile
 from .outlines import LoadOutlines, PackPolygonInputs, SampleEqualAngleRays
@@ -9,6 +10,7 @@ __all__ = [
     'CenteredAffine',
     'LoadImageFromFile',
     'LoadOutlines',
+    'ObjectCrop',
     'PackPolygonInputs',
     'RandomFisheye',
     'SampleEqualAngleRays',

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...compat import hub_models
+from ...compat.amp import cpu_has_bfloat16
 from ...errors import InputError, require_count
 
 STRIDE = 16
@@ -26,17 +27,21 @@ class HubBackbone(BaseModule):
         name: a DINOv2 model on Hugging Face, or a folder with its files.
         out_blocks: the blocks to read, counted from 1.
         trained_blocks: how many of the last blocks learn. The rest are frozen.
+        bfloat16: use it on a CPU that has it, also to predict. That is three times as fast.
         architecture: the model's shape, which a checkpoint stores so that it needs no download.
 
     Attributes:
         reuse: if set, training gets its features from `reuse(compute, images)`.
     """
 
+    _is_init: bool
+
     def __init__(
         self,
         name: str = 'facebook/dinov2-small',
         out_blocks: Sequence[int] = (6, 9, 12),
         trained_blocks: int = 0,
+        bfloat16: bool = True,
         architecture: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
@@ -44,7 +49,7 @@ class HubBackbone(BaseModule):
         if not blocks:
             raise InputError('out_blocks must name at least one block')
         require_count('trained_blocks', trained_blocks, 0, blocks[-1])
-        self.name, self.is_frozen = name, trained_blocks == 0
+        self.name, self.bfloat16, self.is_frozen = name, bfloat16, trained_blocks == 0
         self.architecture = dict(architecture or hub_models.read_architecture(name))
         self.model: Any = hub_models.build_model(self.architecture, blocks)
         self.model.requires_grad_(False).eval()
@@ -70,12 +75,19 @@ class HubBackbone(BaseModule):
             self.model.load_state_dict({key: weights[key] for key in self.model.state_dict()})
             self._is_init = True
 
-    def features(self, images: Tensor) -> Tensor:
-        """(B, blocks·C, H/16, W/16) for normalised RGB images (B, 3, H, W)."""
+    def _grids(self, images: Tensor) -> Tensor:
         patch = self.architecture['patch_size']
         size = [side // STRIDE * patch for side in images.shape[2:]]
         maps = self.model(functional.interpolate(images, size, mode='bilinear')).feature_maps
         return torch.cat(maps, 1)
+
+    def features(self, images: Tensor) -> Tensor:
+        """(B, blocks·C, H/16, W/16) for normalised RGB images (B, 3, H, W)."""
+        if not (self.bfloat16 and images.device.type == 'cpu' and cpu_has_bfloat16()):
+            return self._grids(images)
+        with torch.autocast('cpu', torch.bfloat16):
+            # One image at a time, so that no value is rounded otherwise in another batch.
+            return torch.cat([self._grids(image) for image in images.split(1)]).float()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         if self.training and self.reuse is not None:

@@ -1,0 +1,151 @@
+"""The DINOv2 recipe from end to end, on a tiny backbone with random weights in a local folder."""
+
+import shutil
+
+import numpy as np
+import pytest
+import support
+import torch
+import transformers
+from lively import assert_same_detections
+from safetensors.torch import load_file
+
+from mmcrrs import PolygonInferencer
+from mmcrrs.apis import export_onnx, run_training
+from mmcrrs.engine import reuse
+from mmcrrs.errors import InputError
+from mmcrrs.models import HubBackbone
+
+
+@pytest.fixture(scope='module')
+def folder(tmp_path_factory):
+    torch.manual_seed(0)
+    shape = dict(hidden_size=32, num_hidden_layers=3, num_attention_heads=2, patch_size=14)
+    path = tmp_path_factory.mktemp('backbone')
+    transformers.Dinov2Model(transformers.Dinov2Config(**shape)).save_pretrained(path)
+    return path
+
+
+@pytest.fixture(scope='module')
+def run(tmp_path_factory, scenes, folder):
+    """A run whose backbone's folder has gone since, with how many views it computed."""
+    work, computed = tmp_path_factory.mktemp('dino'), []
+    source = shutil.copytree(folder, work / 'backbone')
+    stock = reuse.FeatureStore.__call__
+
+    def counting(store, compute, images):
+        return stock(store, lambda new: computed.append(len(new)) or compute(new), images)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reuse.FeatureStore, '__call__', counting)
+        run_training(support.dino_config(scenes, work, source, max_epochs=4))
+    shutil.rmtree(source)
+    return work / 'epoch_4.pth', sum(computed)
+
+
+@pytest.mark.parametrize(('bfloat16', 'tolerance'), [(False, 1e-4), (True, 0.15)])
+def test_its_features_are_the_librarys_own(folder, bfloat16, tolerance):
+    backbone, images = (
+        HubBackbone(str(folder), (1, 2), bfloat16=bfloat16),
+        torch.randn(2, 3, 64, 96),
+    )
+    backbone.init_weights()
+    model = transformers.AutoModel.from_pretrained(folder)
+    resized = torch.nn.functional.interpolate(images, (56, 84), mode='bilinear')
+    states = model(resized, output_hidden_states=True).hidden_states[1:3]
+    expected = torch.cat([model.layernorm(state)[:, 1:] for state in states], 2)
+    found = backbone(images)[0].flatten(2).transpose(1, 2)
+    torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
+
+
+def test_only_the_last_blocks_learn(folder):
+    backbone = HubBackbone(str(folder), (1, 3), trained_blocks=1)
+    backbone(torch.randn(1, 3, 32, 32))[0].square().sum().backward()
+    learning = {name for name, p in backbone.named_parameters() if p.grad is not None}
+    assert learning and all(name.startswith('model.encoder.layer.2.') for name in learning)
+
+
+def test_a_missing_model_says_what_to_download(tmp_path):
+    with pytest.raises(InputError, match=r'config\.json and model\.safetensors'):
+        HubBackbone(str(tmp_path))
+
+
+def test_a_checkpoint_has_the_frozen_weights_under_the_hubs_names(run, folder):
+    saved = torch.load(run[0], weights_only=True)['state_dict']
+    own = {k.removeprefix('backbone.model.'): v for k, v in saved.items() if 'backbone.' in k}
+    torch.testing.assert_close(own, load_file(folder / 'model.safetensors'), atol=0, rtol=0)
+
+
+def test_each_views_features_are_computed_once(run):
+    assert run[1] == 2 * 8  # Two views of each image, for three epochs and for one.
+
+
+def test_a_resumed_run_goes_the_way_of_one_that_was_not_stopped(run, scenes, folder, tmp_path):
+    options = {'default_hooks.checkpoint.max_keep_ckpts': 4}
+    run_training(support.dino_config(scenes, tmp_path, folder, options, 4))
+    run_training(
+        support.dino_config(scenes, tmp_path, folder, options, 4), str(tmp_path / 'epoch_2.pth')
+    )
+    whole, resumed = (
+        torch.load(tmp_path / f / 'epoch_4.pth', weights_only=True) for f in ('', 'run_2')
+    )
+    name = 'neck.reduce.conv.weight'
+    start = torch.load(tmp_path / 'epoch_2.pth', weights_only=True)['state_dict'][name]
+    step, again = (save['state_dict'][name] - start for save in (whole, resumed))
+    assert torch.cosine_similarity(step.flatten(), again.flatten(), 0) > 0.8
+
+
+def test_the_store_keeps_to_its_bound_and_never_gives_other_pixels_features():
+    store, images = (
+        reuse.FeatureStore(max_bytes=2 * 2 * 48),
+        torch.randint(99, (3, 3, 4, 4)).float(),
+    )
+    for _ in range(2):
+        assert torch.equal(store(lambda new: 2 * new, images), 2 * images)
+        assert store.size == 2 * 2 * 48
+        images[0, 0, 0, 0] += 1
+    assert torch.equal(store(None, images[[1]]), 2 * images[[1]])
+
+
+def confident(checkpoint, path):
+    content = torch.load(checkpoint, weights_only=True)
+    for name, tensor in content['state_dict'].items():
+        if 'multi_level_conv_cls' in name or 'multi_level_conv_obj' in name:
+            tensor.copy_(torch.zeros_like(tensor) if 'bias' in name else 3 * tensor)
+    content['meta']['mmcrrs']['model']['backbone']['bfloat16'] = False
+    torch.save(content, path)
+    return path
+
+
+@pytest.mark.modern
+def test_it_predicts_offline_and_as_an_onnx_file(run, scenes, tmp_path):
+    checkpoint, image = (
+        confident(run[0], tmp_path / 'model.pth'),
+        scenes / 'rgb_images/00003_MVL.png',
+    )
+    export_onnx(checkpoint, tmp_path / 'model.onnx')
+    ours, theirs = (
+        PolygonInferencer(f, 'cpu')(image, score_thr=0.05)
+        for f in (checkpoint, tmp_path / 'model.onnx')
+    )
+    assert_same_detections(ours['predictions'][0], theirs['predictions'][0])
+    assert np.shape(ours['predictions'][0]['polygons'])[1:] == (48, 2)
+
+
+@pytest.mark.parametrize(
+    ('change', 'cause'),
+    [
+        (None, 'would fetch one'),
+        (dict(model_type='timm_backbone'), 'model_type must be one of'),
+        (dict(attn_implementation='someone/kernel'), 'cannot hold this attn_implementation'),
+        (dict(patch_size=1), 'patch_size must be'),
+        (dict(hidden_size=4096), 'larger model than its weights'),
+    ],
+)
+def test_a_strangers_checkpoint_cannot_ask_for_more(run, tmp_path, change, cause):
+    content = torch.load(run[0], weights_only=True)
+    backbone = content['meta']['mmcrrs']['model']['backbone']
+    backbone['architecture'] = change and backbone['architecture'] | change
+    torch.save(content, tmp_path / 'model.pth')
+    with pytest.raises(InputError, match=cause):
+        PolygonInferencer(tmp_path / 'model.pth', 'cpu')
