@@ -1,5 +1,6 @@
 """The error raised for bad input, and how the tools show it."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -44,7 +45,9 @@ def require_layout(value: Any, layout: Any) -> None:
         msgspec.convert(value, layout)
     except msgspec.ValidationError as error:
         message = str(error).replace('`$.', '`').replace('`$[', '`[').replace('`', "'")
-        message = message.replace('Object missing required field', 'missing the key')
+        message = re.sub(
+            r"Object missing required field ('.*?')", r'the key \1 is missing', message
+        )
         raise InputError(message[0].lower() + message[1:].replace(' - at ', ' at ')) from None
 
 

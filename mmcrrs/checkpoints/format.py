@@ -37,7 +37,7 @@ class _Thresholds(Layout):
 
 
 class _Model(Layout):
-    bbox_head: _Head
+    bbox_head: _Head = field(default_factory=_Head)
     test_cfg: _Thresholds | None = None
 
 

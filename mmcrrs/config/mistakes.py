@@ -7,6 +7,7 @@ from typing import Any
 from unittest import mock
 
 from mmengine import Registry
+from torch.utils.data import DataLoader
 
 from ..errors import InputError
 
@@ -39,10 +40,17 @@ def _mistake(registry: Registry, cfg: Mapping[str, Any], defaults: Mapping[str, 
         return f'{name} is not in the {registry.name} registry'
     taken, needed = _arguments(kind)
     if unknown := [key for key in cfg if key not in (*taken, 'type', '_scope_')]:
-        return f'{name} has no setting {unknown[0]!r}'
+        return f'{name} got an unexpected keyword argument {unknown[0]!r}'
     if missing := sorted(needed - {*cfg, *defaults}):
         return f'{name} needs the setting {missing[0]!r}'
     return None
+
+
+def check_loader(loader: Mapping[str, Any], source: object) -> None:
+    """Refuse a misspelt setting of a data loader, which is built without a registry."""
+    taken = {*_arguments(DataLoader)[0], 'num_batch_per_epoch', '_scope_'}
+    if unknown := [key for key in loader if key not in taken]:
+        raise InputError(f'{source}: a loader got an unexpected keyword argument {unknown[0]!r}')
 
 
 @contextmanager

@@ -78,7 +78,9 @@ def _parse_lazily(data: bytes) -> Any:
         return json.loads(data)  # For an error with the position in the real file.
 
 
-def _ring(segmentation: Any) -> np.ndarray:
+def _ring(piece: Mapping[str, Any]) -> np.ndarray:
+    if (segmentation := piece.get('segmentation')) is None:
+        raise InputError("the key 'segmentation' is missing")
     return parse_ring(json.loads(segmentation) if isinstance(segmentation, str) else segmentation)
 
 
@@ -140,7 +142,7 @@ def read_annotation(
             name = f'{path}: annotation {position} ({first["tags"][0]})'
             if any(_is_hidden(piece.get('states') or {}) for *_, piece in pieces):
                 label = NO_CLASS
-            rings.append([_ring(piece.get('segmentation')) for *_, piece in pieces])
+            rings.append([_ring(piece) for *_, piece in pieces])
             findings.dropped += short_rings(name, rings[-1])
             objects.append((name, label, label == NO_CLASS))
             tags.update(piece['tags'][0].lower() for *_, piece in pieces)

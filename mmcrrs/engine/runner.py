@@ -21,6 +21,7 @@ from ..checkpoints.history import History, LegacyRun, is_seeded
 from ..checkpoints.work_dir import claim_folder, holds_a_run, latest_checkpoint, write_new
 from ..compat.coco_metric import align_coco_metric
 from ..compat.runner import CompatRunner
+from ..config.mistakes import check_loader
 from ..config.switches import apply_switches
 from ..config.walking import nested_dicts
 from ..config.writing import WritableConfig
@@ -185,6 +186,7 @@ class PolygonRunner(CompatRunner):
         if not isinstance(dataloader, dict):
             self._check_classes(list(dataloader.dataset.metainfo['classes']))
             return dataloader
+        check_loader(dataloader, self.cfg.filename or 'the config')
         dataloader = copy.deepcopy(dataloader)
         if not dataloader.get('num_workers'):
             dataloader['persistent_workers'] = False  # torch refuses it without workers.

@@ -32,7 +32,6 @@ class _Info(Layout):
 
 class _Predictions(Layout):
     info: _Info
-    annotations: list[_Detection]
 
 
 def _warn(message: str) -> None:
@@ -66,6 +65,7 @@ def _group(file: CocoFile, classes: Sequence[str]) -> dict[Any, list[tuple[str, 
     for position, entry in enumerate(file.annotations):
         title = f'detection {entry.get("id", position)}'
         with naming(title):
+            require_layout(entry, _Detection)
             if entry['image_id'] not in groups:
                 raise InputError(f'no image has the id {entry["image_id"]!r}')
             if entry['category_id'] not in names:
@@ -86,7 +86,7 @@ def _segmentation(title: str, entry: Json, notes: Counter[str]) -> Any:
         return entry['segmentation']
     notes['have no segmentation, and are scored by their box'] += 1
     if len(entry.get('bbox') or ()) != 4:
-        raise InputError(f'{title} needs a segmentation, or a bbox of four numbers')
+        raise InputError(f"{title} has no segmentation, and its 'bbox' is missing or not 4 numbers")
     x, y, w, h = entry['bbox']
     return [[x, y, x + w, y, x + w, y + h, x, y + h]]
 

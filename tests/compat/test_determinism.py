@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from mmcrrs.engine.running import build_runner
 from mmcrrs.geometry import overlap
-from mmcrrs.models.refiner import sample_features
+from mmcrrs.models.refiners.base import sample_features
 
 # From the list in the documentation of `torch.use_deterministic_algorithms`.
 RAISE_ON_CUDA = {
@@ -42,9 +42,10 @@ def switched_back(monkeypatch):
     torch.use_deterministic_algorithms(False)
 
 
-def test_a_step_with_a_refiner_runs_nothing_that_cuda_refuses(scenes, tmp_path, monkeypatch):
+@pytest.mark.parametrize('kind', ['RayRefiner', 'ContourRefiner'])
+def test_a_step_with_a_refiner_runs_nothing_that_cuda_refuses(scenes, tmp_path, monkeypatch, kind):
     monkeypatch.setattr(overlap, '_is_fused', lambda tensor: False)
-    options = {'randomness.deterministic': True, 'model.bbox_head.refiner': dict(type='RayRefiner')}
+    options = {'randomness.deterministic': True, 'model.bbox_head.refiner': dict(type=kind)}
     runner = build_runner(tiny_config(scenes, tmp_path, 'yolox_s_crrs.py', options))
     batch = next(iter(runner.train_dataloader))
     wrapper = runner.build_optim_wrapper(runner.optim_wrapper)

@@ -224,7 +224,7 @@ def test_yolo_layouts_keep_their_own_split(root, settings, folders):
         save(root / folders.format(kind='labels', split=split) / 'a.txt', yolo_row(label))
         save(root / f'{split}.txt', f'.\\images\\{split}\\a.png\r\n\r\n')
     dataset, _ = convert('yolo', root)
-    assert dataset.metainfo['classes'] == ['on', 'no', '007']
+    assert dataset.metainfo['classes'] == ('on', 'no', '007')
     for split, name in (('train', 'on'), ('val', '007')):
         share = load(Path(dataset.ann_file), split=split)
         assert len(share) == 1

@@ -66,7 +66,9 @@ def test_settings_that_would_spoil_a_run(tmp_path):
     config = write_config(tmp_path, [shape('dot', [[5, 5], [9, 9]], 'rectangle')])
     options = {'model.bbox_head.num_classes': 3, 'train_dataloader.dataset.split': 'all'}
     result = inspect_dataset(load_config(config, options), tmp_path / 'out', samples=0)
-    assert result.errors == ["model.bbox_head.num_classes is 3, but the classes are ['dot']"]
+    assert result.errors == [
+        "model.bbox_head.num_classes is 3, but the dataset has 1 classes: ['dot']"
+    ]
     shared, small = result.warnings
     assert 'in both train and val' in shared and small.startswith('5 objects in train are under')
     result = inspect_dataset(load_config(config, data_root=tmp_path / 'x'), tmp_path / 'out')

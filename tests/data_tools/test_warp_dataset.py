@@ -15,6 +15,7 @@ from mmcrrs.cameras.lens import WOODSCAPE_FRONT
 from mmcrrs.data_tools.make_config import make_config
 from mmcrrs.data_tools.warp_dataset import warp_dataset
 from mmcrrs.datasets import CocoPolygonDataset
+from mmcrrs.datasets.coco_file import CocoFile
 from mmcrrs.datasets.records import read_instances
 from mmcrrs.errors import InputError
 
@@ -94,7 +95,7 @@ def test_crowds_stay_crowds_and_every_object_is_counted(source, tmp_path):
     first = [a for a in written if a['category_id'] == 10 and a['image_id'] <= 12]
     assert first
     assert [a for a in written if a['iscrowd']] == first
-    assert all('counts' in a['segmentation'] for a in first)
+    assert sum(CocoFile(tmp_path / 'out' / 'val.json').ignored()) == len(first)
 
 
 def test_an_opencv_calibration_is_carried_over(source, tmp_path):

@@ -288,7 +288,8 @@ def test_nan_stops_the_run_and_is_never_saved(scenes, tmp_path, spy, iteration, 
 
     with pytest.raises(FloatingPointError, match=message):
         run_training(tiny_config(scenes, tmp_path, options=spy(after_iter=poison), max_epochs=2))
-    assert [path.name for path in tmp_path.glob('*.pth')] == ['epoch_1.pth']
+    assert {path.stem[-7:] for path in tmp_path.glob('*.pth')} == {'epoch_1'}
+    assert 'NaN' in (tmp_path / 'diverged.txt').read_text()
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason='tests the CPU path')

@@ -22,6 +22,8 @@ class FakeTraining:
         outcome = self.outcome(cfg)
         if isinstance(outcome, str):
             log.write(f'Epoch 1\n{outcome}\n'.encode())
+            if 'NaN' in outcome:
+                (folder / runs.DIVERGED).write_text(outcome)
             return 1
         (folder / 'metrics.json').write_text(json.dumps({'polygon/mAP': outcome, 'other': None}))
         return 0

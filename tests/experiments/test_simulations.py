@@ -82,12 +82,14 @@ def test_outlines_from_a_coco_file(tmp_path):
         dict(image_id=1, segmentation=[square], iscrowd=1),
         dict(image_id=1, segmentation=[[0, 0, 1, 0, 1, 1]]),
     ]
-    content = dict(images=[dict(id=1, width=50, height=50)], annotations=annotations)
+    annotations = [dict(annotation, category_id=1) for annotation in annotations]
+    images, categories = [dict(id=1, file_name='a', width=50, height=50)], [dict(id=1, name='car')]
+    content = dict(images=images, categories=categories, annotations=annotations)
     path.write_text(json.dumps(content), encoding='utf-8-sig')
     outlines, left_out = stars.read_outlines(path)
     assert (shapely.area(outlines).tolist(), left_out) == ([200], 2)
 
-    annotations.append(dict(id=7, image_id=1, bbox=[0, 0, 5, 5]))
+    annotations.append(dict(id=7, image_id=1, category_id=1, bbox=[0, 0, 5, 5]))
     path.write_text(json.dumps(content))
     with pytest.raises(InputError, match=r'outlines\.json: annotation 7 has no segmentation'):
         stars.read_outlines(path)

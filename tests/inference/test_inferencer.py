@@ -168,5 +168,5 @@ def test_the_documented_examples_run_and_agree(scenes, tmp_path, monkeypatch, ca
     exec(doc_example('inference.md', 'import PolygonInferencer'), ours := {})
     assert '24 vertices' in capsys.readouterr().out
     assert ours['picture'].shape == (121, 160, 3)
-    exec(doc_example('inference.md', 'init_detector'), theirs := {})
+    exec(doc_example('mmdetection.md', 'init_detector'), theirs := {})
     np.testing.assert_allclose(ours['found']['polygons'][0], theirs['polygons'][0], atol=0.1)

@@ -9,9 +9,10 @@ import torch
 from mmcv.transforms import BaseTransform
 from mmdet.datasets.transforms import PackDetInputs
 from mmdet.registry import TRANSFORMS
+from mmdet.structures.mask import PolygonMasks
 
 from ...errors import InputError
-from ...geometry.outlines import MIN_AREA, outline_edges, outlines_to_fixed_rings
+from ...geometry.outlines import MIN_AREA, outline_edges, outlines_to_fixed_rings, outlines_to_rings
 from ...geometry.stars import outline_to_star, outlines_to_stars
 from ...structures import Outlines
 from ..records import read_instances
@@ -97,14 +98,17 @@ class PackPolygonInputs(PackDetInputs):
     Args:
         outline_vertices: also pack `gt_instances.outlines`, as rings (n, outline_vertices, 2). Left
             out of a config, it is 96 for a head with `truth='outline'`.
+        masks: also pack `gt_instances.masks`, for one of MMDetection's mask heads.
         **kwargs: as for `PackDetInputs`.
     """
 
-    def __init__(self, *args: Any, outline_vertices: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, outline_vertices: int | None = None, masks: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
         if outline_vertices is not None and not outline_vertices >= 16:
             raise InputError(f'outline_vertices must be at least 16, got {outline_vertices!r}')
-        self.outline_vertices = outline_vertices
+        self.outline_vertices, self.masks = outline_vertices, masks
 
     def transform(self, results: Results) -> Results:
         outlines, ignored = loaded_outlines(results, self), results['gt_ignore_flags'].astype(bool)
@@ -116,6 +120,9 @@ class PackPolygonInputs(PackDetInputs):
         if self.outline_vertices:
             rings = outlines_to_fixed_rings(outlines.geometries[~ignored], self.outline_vertices)
             sample.gt_instances.outlines = torch.from_numpy(rings).float()
+        if self.masks:
+            parts = [[ring.ravel()] for ring in outlines_to_rings(outlines.geometries[~ignored])]
+            sample.gt_instances.masks = PolygonMasks(parts, *results['img_shape'])
         edges = (
             outline_edges(outlines.geometries[ignored])[0] if ignored.any() else np.zeros((0, 4))
         )
