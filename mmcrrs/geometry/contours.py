@@ -15,7 +15,8 @@ def resample(rings: Tensor, vertices: int) -> Tensor:
     """Rings (n, vertices, 2) with their points at equal steps along these, from the first on."""
     edges = rings.roll(-1, 1) - rings
     lengths = edges.square().sum(2).add(EPS).sqrt()
-    ends = lengths.cumsum(1)
+    # As a product, since torch has no deterministic `cumsum` on CUDA.
+    ends = lengths @ torch.ones(int(rings.shape[1]), int(rings.shape[1])).to(rings).triu()
     along = ends[:, -1:] * torch.arange(vertices, device=rings.device) / vertices
     # ONNX has no `searchsorted`.
     edge = (ends[:, None, :-1] <= along[..., None]).sum(2)
