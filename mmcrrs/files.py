@@ -1,5 +1,6 @@
 """Reading and writing users' files: the limits, JSON and atomic writes."""
 
+import itertools
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -44,6 +45,12 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def free_path(path: Path, replaceable: Callable[[Path], bool]) -> Path:
+    """This path or, if a file that must stay has it, the next of `NAME_2`, `NAME_3` and so on."""
+    names = (path.with_stem(f'{path.stem}_{n}') if n > 1 else path for n in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name) or replaceable(name))
 
 
 def write_text(path: str | Path, text: str) -> None:

@@ -158,3 +158,14 @@ def test_a_bug_in_a_reader_is_not_blamed_on_the_file_or_the_config(tmp_path, mon
     monkeypatch.setattr(coco, 'read_segmentations', broken)
     with pytest.raises(bug, match='a slip'):
         run_training(support.tiny_config(tmp_path, tmp_path / 'work', tmp_path / 'own.py'))
+
+
+def test_coordinates_from_0_to_1_are_refused(tmp_path):
+    settings = support.write_coco(tmp_path, [dict(segmentation=[[0.1, 0.1, 0.8, 0.15, 0.7, 0.9]])])
+    with pytest.raises(InputError, match=r'coco\.json: .*must be pixels'):
+        CocoPolygonDataset(**settings)
+
+
+def test_a_misspelt_switch_on_the_command_line_is_named(scenes, tmp_path):
+    with pytest.raises(InputError, match='did you mean img_scale'):
+        support.tiny_config(scenes, tmp_path, options={'img_size': 320})

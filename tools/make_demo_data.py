@@ -15,6 +15,11 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         '--hard', action='store_true', help='more objects: smaller, more hidden and paler'
     )
+    parser.add_argument(
+        '--as-downloaded',
+        action='store_true',
+        help="as WoodScape's archives unpack: doubled folders and stray files",
+    )
     return parser.parse_args(argv)
 
 
@@ -23,7 +28,7 @@ def main(argv: list[str] | None = None) -> None:
     # Imported late so that --help does not wait for MMDetection.
     from mmcrrs.data_tools.synthetic import write_dataset
 
-    written = write_dataset(args.out, args.images, args.width, args.seed, args.workers, args.hard)
+    written = write_dataset(**vars(args))
     state = 'now holds' if written else 'already holds'
     print(f'{args.out} {state} {args.images} synthetic scenes.')
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import InputError
-from ..files import write_text
+from ..files import free_path, write_text
 
 _SAVES = ('epoch_*.pth', 'iter_*.pth')
 _BEST = 'best_*.pth'
@@ -102,10 +102,10 @@ def claim_folder(work_dir: str | Path, resumed: str | None) -> Iterator[Path]:
 
 def write_new(path: Path, text: str) -> Path:
     """Write text under this name or, if a different file has it, under the next free one."""
-    for number in itertools.count(1):
-        free = path.with_stem(f'{path.stem}_{number}') if number > 1 else path
-        if not os.path.lexists(free):
-            write_text(free, text)
-        if free.is_file() and free.read_bytes().splitlines() == text.encode().splitlines():
-            break
+    lines = text.encode().splitlines()
+    free = free_path(
+        path, lambda other: other.is_file() and other.read_bytes().splitlines() == lines
+    )
+    if not free.exists():
+        write_text(free, text)
     return free

@@ -1,5 +1,6 @@
 """A config as the tools load it, with the command line's changes."""
 
+import difflib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from .data import set_data_root
 from .pipelines import set_img_scale
 from .reading import CONFIG_DIR
 from .schedule import set_max_epochs
-from .switches import is_ours
+from .switches import SWITCHES, is_ours
 
 _SETTERS = dict(data_root=set_data_root, img_scale=set_img_scale, max_epochs=set_max_epochs)
 
@@ -61,6 +62,9 @@ def load_config(
     """Read a config, and apply the dotted `options` and then the other arguments."""
     path, options = find_config(path), dict(options or {})
     cfg = _read(path)
+    for key in {key.partition('.')[0] for key in options} - {*cfg, *SWITCHES}:
+        if meant := difflib.get_close_matches(key, SWITCHES, 1, 0.7):
+            raise InputError(f'--cfg-options: the config has no {key}; did you mean {meant[0]}?')
     try:
         for key in [] if is_ours(cfg) else options.keys() & _SETTERS.keys():
             _SETTERS[key](cfg, options[key])  # type: ignore[operator]

@@ -70,6 +70,10 @@ def set_pipeline_steps(cfg: Settings, changes: Mapping[str, Any]) -> None:
     if not isinstance(changes, Mapping):
         raise InputError(f'pipeline_steps must be a dict with steps as its keys, got {changes!r}')
     for name, change in changes.items():
+        if not (change is None or isinstance(change, Mapping)):
+            raise InputError(f'pipeline_steps.{name} must be a dict or None, got {change!r}')
+        if name == 'Mosaic' and change is None:
+            raise InputError('to train without Mosaic, set mosaic = False')
         anchor = (change or {}).get('after')
         loaders = nested_dicts(cfg.get('train_dataloader')) if anchor else data_settings(cfg)
         nodes = [*loaders, *hook_settings(cfg)]

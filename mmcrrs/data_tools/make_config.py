@@ -180,12 +180,14 @@ def _lines(
         )
     set_data_source(copy.deepcopy(cfg), source)  # It raises if the base cannot take the data.
     yield assignment('_base_', _base(base)) + '\n'
+    yield "# docs/configs.md in mmcrrs's source explains these, and has more."
     yield assignment('data_root', str(root))
     if 'max_epochs' in cfg.train_cfg:
         yield assignment('max_epochs', _epochs(cfg, len(train.image_ids)))
     if scale := _img_scale(cfg, train, classes):
         yield assignment('img_scale', scale) + '  # Width and height. Small objects need more.'
     yield assignment('data_source', source)
+    yield assignment('train_dataloader', dict(batch_size=cfg.train_dataloader.batch_size))
 
 
 def _describe(classes: list[str], train: _Part, val: _Part, summary: str) -> str:

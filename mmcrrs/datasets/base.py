@@ -102,6 +102,7 @@ class PolygonDataset(BaseDetDataset):
         for _, found in shares:
             self.findings.extend(found)
         self._report()
+        self._check_units(records)
         if self.calibration:
             lens = read_lens(self.calibration)
             for record in records:
@@ -118,6 +119,14 @@ class PolygonDataset(BaseDetDataset):
                 'whole frame was stretched, set stretched=True in the dataset.'
             )
         return lens.resized(width, height)
+
+    def _check_units(self, records: Sequence[Record]) -> None:
+        corners = [max(instance['bbox']) for record in records for instance in record['instances']]
+        if corners and max(corners) <= 1:
+            raise InputError(
+                f'{self.ann_file or self.data_root}: all its coordinates are from 0 to 1, but '
+                "they must be pixels. Multiply them by each image's width and height."
+            )
 
     def _report(self) -> None:
         errors, dropped = self.findings.errors, self.findings.dropped

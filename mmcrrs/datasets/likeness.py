@@ -69,7 +69,17 @@ def thumbnails(paths: Sequence[Path], digests: Sequence[str]) -> np.ndarray:
 
 
 def look_alikes(small: np.ndarray) -> Iterator[tuple[int, int]]:
-    """The pairs of thumbnails (n, 768) that show one picture. Blank ones tell nothing."""
+    """The pairs of thumbnails (n, 768) that show one picture, also if one of them is flipped."""
+    grids = small.reshape(-1, SIDE, SIDE, 3)
+    flipped = np.concatenate([grids, grids[:, :, ::-1], grids[:, ::-1]])
+    yield from _equal_pairs(small)
+    for a, b in _equal_pairs(flipped.reshape(-1, 3 * SIDE * SIDE)):
+        if a // len(small) != b // len(small):
+            yield a % len(small), b % len(small)
+
+
+def _equal_pairs(small: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Blank thumbnails tell nothing, and are in no pair."""
     cells = small.reshape(len(small), SIDE * SIDE, 3)
     usable = np.flatnonzero(np.ptp(cells, axis=1).max(1) > 4 * TOLERANCE)
     if len(usable) < 2:

@@ -14,6 +14,7 @@ from mmengine.runner import Runner
 
 from ..checkpoints.work_dir import best_save, last_save
 from ..config.pipelines import get_img_scale
+from ..datasets.wrappers import leaves, records
 from ..models.head import MultiPointYOLOXHead
 from .hooks import bare_model, head_of
 
@@ -45,14 +46,19 @@ def _summary(runner: Runner) -> str:
     loader, model = runner.train_dataloader, bare_model(runner)
     classes = [str(name) for name in loader.dataset.metainfo['classes']]
     names = ', '.join(classes[:CLASSES_SHOWN]) + (', ...' if classes[CLASSES_SHOWN:] else '')
+    lenses = sum('lens' in record for leaf in leaves(loader.dataset) for record in records(leaf))
+    parts = [
+        type(part).__name__ for name, part in model.named_children() if name != 'data_preprocessor'
+    ]
     held = len(runner.val_dataloader.dataset) if runner.val_loop else 0
     weights = sum(p.numel() for p in model.parameters()) / 1e6
     learning = sum(p.numel() for p in model.parameters() if p.requires_grad) / 1e6
     size = get_img_scale(runner.cfg)
     rows = {
-        'Data': f'{len(loader.dataset):,} images to train on, {held:,} to validate on',
+        'Data': f'{len(loader.dataset):,} images to train on, {held:,} to validate on'
+        + (f'; {lenses:,} of the first have a calibration' if lenses else ''),
         'Classes': f'{len(classes)}: {names}',
-        'Model': f'{type(model).__name__}, {weights:.1f} M weights of which {learning:.1f} M learn'
+        'Model': f'{" + ".join(parts)}, {weights:.1f} M weights of which {learning:.1f} M learn'
         + (f', at {size[0]}x{size[1]} px' if size else ''),
         'Schedule': f'steps {runner.iter + 1:,} to {runner.max_iters:,}, {len(loader):,} an epoch, '
         f'in {runner.world_size} process(es) on {next(model.parameters()).device.type}',

@@ -1,6 +1,5 @@
 """The pictures that a run leaves in its folder."""
 
-import itertools
 import math
 import os
 import time
@@ -12,6 +11,7 @@ from mmdet.structures import DetDataSample
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from ..files import free_path
 from ..visualization.picture_files import is_picture, write_picture
 from ..visualization.training import draw_curves, draw_validation
 from ..visualization.visualizer import DRAWN_SCORE
@@ -23,9 +23,7 @@ _SCORES = ('mAP', 'mAP_50', 'mAP_75')
 
 
 def _write(path: Path, picture: np.ndarray) -> None:
-    """Under this name or, if a file that is no such picture has it, under the next free one."""
-    names = (path.with_stem(f'{path.stem}_{n}') if n > 1 else path for n in itertools.count(1))
-    write_picture(next(name for name in names if not name.exists() or is_picture(name)), picture)
+    write_picture(free_path(path, is_picture), picture)
 
 
 def _for_the_sheet(sample: DetDataSample) -> DetDataSample:

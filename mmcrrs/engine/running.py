@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..checkpoints.work_dir import find_checkpoint, resume_point
 from ..config.mistakes import naming_mistakes
 from ..datasets.wrappers import records
 from ..errors import InputError
-from ..files import write_text
+from ..files import free_path, read_json, write_text
 from ..visualization import PolygonVisualizer
 from .runner import PolygonRunner
 
@@ -29,12 +30,23 @@ def build_runner(cfg: Config) -> Runner:
     return RUNNERS.build(cfg) if 'runner_type' in cfg else PolygonRunner.from_cfg(cfg)
 
 
+def _holds_metrics(path: Path) -> bool:
+    """Whether a file is one of ours, whose keys each start with a metric's prefix."""
+    with suppress(InputError):
+        content = read_json(path)
+        return isinstance(content, dict) and all('/' in key for key in content)
+    return False
+
+
 def _save_metrics(metrics: Mapping[str, Any], path: Path) -> None:
     if is_main_process():
         plain = {
             k: None if isinstance(v, float) and math.isnan(v) else v for k, v in metrics.items()
         }
-        write_text(path, json.dumps(plain, indent=1, ensure_ascii=False, default=float) + '\n')
+        write_text(
+            free_path(path, _holds_metrics),
+            json.dumps(plain, indent=1, ensure_ascii=False, default=float) + '\n',
+        )
 
 
 def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> dict[str, float]:

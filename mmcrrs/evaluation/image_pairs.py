@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..datasets.coco_file import stated_size
 from ..datasets.likeness import file_digest
 from ..errors import InputError
 from ..pairing import PathIndex, fold, path_parts
@@ -98,7 +99,7 @@ def _one_claim(claims: list[tuple[bool, Any]], images: Mapping[Any, Json], recor
             f'{images[others[0]]["file_name"]}'
         )
     image, size = images[key], (record['width'], record['height'])
-    if (image.get('width', size[0]), image.get('height', size[1])) != size:
+    if stated_size(dict(width=size[0], height=size[1]) | image) != size:
         raise InputError(
             f'{image["file_name"]} is {image.get("width")}x{image.get("height")} here, but '
             f'{size[0]}x{size[1]} in the annotations'

@@ -27,7 +27,7 @@ def draw_curves(losses: Curves, scores: Curves) -> np.ndarray:
         axes.set_xlabel('epoch')
         axes.grid(alpha=0.3)
         if curves:
-            axes.legend(frameon=False)
+            axes.legend(frameon=False, loc='upper left', bbox_to_anchor=(1, 1), fontsize='small')
     left.set(title='Training loss', yscale='log')
     right.set(title='Validation', ylim=(0, None))
     return figure_pixels(figure)

@@ -1,13 +1,17 @@
 """MMDetection's own scripts, started by tools/mmdet_tool.py."""
 
+import mmengine
 import numpy as np
 import pytest
 import support
 from labelled import L_SHAPE, labelme, pixels_of, save, shape
+from mmdet.registry import DATASETS
 from PIL import Image
 
 from mmcrrs.apis import load_config, make_config, run_test, run_training
+from mmcrrs.compat.mmdet_tools import _only_images_of
 from mmcrrs.data_tools.convert import convert_dataset
+from mmcrrs.datasets.wrappers import records
 from mmcrrs.errors import InputError
 
 
@@ -84,3 +88,15 @@ def test_get_flops_sees_the_configs_input_size(own, capsys):
 def test_an_unknown_tool_lists_the_known():
     with pytest.raises(InputError, match='browse_dataset'):
         run('browse')
+
+
+def test_results_that_lack_an_image_are_paired_with_their_own(own, tmp_path):
+    first, second = mmengine.load(own / 'out.pkl')
+    mmengine.dump([second], tmp_path / 'one.pkl')
+    with _only_images_of(str(tmp_path / 'one.pkl')):
+        dataset = DATASETS.build(load_config(own / 'own.py').test_dataloader.dataset)
+    assert [record['img_path'] for record in records(dataset)] == [second['img_path']]
+    run('confusion_matrix', own / 'own.py', tmp_path / 'one.pkl', tmp_path)
+    mmengine.dump([dict(first, img_path='other.png')], tmp_path / 'one.pkl')
+    with pytest.raises(InputError, match=r'other\.png is not in'):
+        run('confusion_matrix', own / 'own.py', tmp_path / 'one.pkl', tmp_path)

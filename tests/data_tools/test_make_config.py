@@ -73,7 +73,7 @@ def test_it_works_from_any_folder_and_after_the_data_moves(tmp_path, monkeypatch
     support.tool('make_config').main(['coco.json', '../my config.py', '--classes', 'car'])
     assert "mim train mmcrrs '../my config.py'" in capsys.readouterr().out
     monkeypatch.chdir(tmp_path)
-    assert len(Path('my config.py').read_text().splitlines()) <= 11
+    assert len(Path('my config.py').read_text().splitlines()) <= 13
     cfg = load_config('my config.py')
     assert (cfg.model.bbox_head.num_classes, cfg.train_cfg.max_epochs) == (1, 500)  # A step each.
     train, val = images_of(cfg, 'train_dataloader'), images_of(cfg, 'val_dataloader')

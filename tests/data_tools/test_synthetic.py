@@ -14,6 +14,7 @@ from mmcrrs.cameras.lens import WOODSCAPE_FRONT
 from mmcrrs.data_tools.synthetic import painting, write_dataset, writer
 from mmcrrs.data_tools.synthetic.labels import annotation_record, calibration_record
 from mmcrrs.data_tools.synthetic.scene import HARD, compose_scene
+from mmcrrs.datasets import WoodScapeDataset
 from mmcrrs.errors import InputError
 
 TOOL = Path(__file__).parents[2] / 'tools' / 'make_demo_data.py'
@@ -247,3 +248,15 @@ def test_bad_settings_are_refused_before_anything_is_written(tmp_path, name, val
     with pytest.raises(InputError, match=f'{name} must be a whole number'):
         write_dataset(tmp_path / 'out', **{name: value})
     assert not (tmp_path / 'out').exists()
+
+
+def test_the_downloads_layout_holds_the_same_scenes_and_can_replace_a_flat_set(tmp_path):
+    write_dataset(tmp_path, images=3, width=160, workers=1)
+    flat = WoodScapeDataset(data_root=str(tmp_path))
+    write_dataset(tmp_path, images=2, width=160, workers=1, as_downloaded=True)
+    assert (tmp_path / 'instance_annotations/class_info.json').exists()
+    assert (tmp_path / 'calibration_data/calibration/00002_RV.json').exists()
+    nested = WoodScapeDataset(data_root=str(tmp_path))
+    assert len(nested) == 2 and 'rgb_images/rgb_images' in nested.get_data_info(1)['img_path']
+    for key in ('instances', 'lens'):
+        assert nested.get_data_info(1)[key] == flat.get_data_info(1)[key]

@@ -17,6 +17,7 @@ def test_the_console_is_short_and_ends_with_a_command_that_works(scenes, tmp_pat
     work = tmp_path / "it's here"
     work.mkdir()
     (work / 'curves.png').write_text('mine')
+    (work / 'metrics.json').write_text('{"mine": 1}')
     run_training(tiny_config(scenes, work, options={'train_cfg.val_interval': 1}, max_epochs=3))
     lines = capsys.readouterr().out.splitlines()
     assert next(i for i, line in enumerate(lines) if ': loss ' in line) < 15
@@ -28,6 +29,8 @@ def test_the_console_is_short_and_ends_with_a_command_that_works(scenes, tmp_pat
     assert 'Hooks will be executed' in log and log.count('class: person') == 3
 
     assert (work / 'curves.png').read_text() == 'mine'
+    assert (work / 'metrics.json').read_text() == '{"mine": 1}'
+    assert 'polygon/mAP' in (work / 'metrics_2.json').read_text()
     assert Image.open(work / 'curves_2.png').size == (1000, 400)
     assert Image.open(work / 'validation.jpg').width >= 480
 

@@ -232,3 +232,20 @@ def test_the_writer_holds_nothing_back(tmp_path):
         tracemalloc.stop()
     assert held[1] - held[0] < 60_000  # The names alone would take 200,000 bytes as text.
     assert len(COCO(str(tmp_path / 'a.json')).imgs) == 1200
+
+
+def test_the_command_line_changes_and_lifts_the_caps(scenes, tmp_path):
+    def count(*caps):
+        image = scenes / 'rgb_images' / '00001_FV.png'
+        where = [
+            str(lively_model(scenes)[1]),
+            str(image),
+            '--out-dir',
+            str(tmp_path),
+            '--overwrite',
+        ]
+        support.tool('predict').main([*where, '--no-pictures', *caps])
+        return len(saved_detections(tmp_path / 'predictions.json')[image.name]['scores'])
+
+    assert count('--nms-pre', '2') <= 2 < count('--max-per-img', '7') == 7
+    assert count() == 30 < count('--max-per-img', '0')

@@ -49,7 +49,7 @@ def test_it_learns_shapes_that_it_has_not_seen_and_how_well_it_did():
     reached = polygon_iou(polygons[:, 0], rings, aligned=True).mean().item()
     assert polygon_iou(star_to_polygon(stars), rings, aligned=True).mean() < 0.75
     assert reached > 0.85
-    assert scores[:, 0].sqrt().mean().item() == pytest.approx(reached, abs=0.1)
+    assert scores[:, 0].mean().item() == pytest.approx(reached, abs=0.1)
 
 
 @torch.no_grad()

@@ -4,7 +4,7 @@ import json
 import multiprocessing
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import chain
@@ -27,6 +27,17 @@ MAX_WORKERS = 256
 _DESCRIPTION = 'Synthetic street scenes rendered by mmcrrs. They are not WoodScape data.'
 # Raise this when the scenes change, so that sets from an older generator are rendered again.
 _VERSION = 1
+# As WoodScape's archives unpack: each folder is doubled, and holds a stray file.
+_DOWNLOADED = (
+    'rgb_images/rgb_images/{}.png',
+    'instance_annotations/instance_annotations/{}.json',
+    'calibration_data/calibration/{}.json',
+)
+_STRAYS = (
+    'rgb_images/readme.txt',
+    'instance_annotations/class_info.json',
+    'calibration_data/readme.txt',
+)
 _FILES = ('rgb_images/{}.png', 'instance_annotations/{}.json', 'calibration_data/{}.json')
 
 
@@ -37,12 +48,14 @@ def write_dataset(
     seed: int = 0,
     workers: int | None = None,
     hard: bool = False,
+    as_downloaded: bool = False,
 ) -> bool:
     """Render `images` scenes into `out`. Return False if it already holds just that set.
 
     `out` must be new, empty, or an earlier set, whose scenes are then replaced. The files are the
     same for any number of `workers` (by default one a core, up to 8). `hard` gives more objects
-    that are smaller, more hidden and paler.
+    that are smaller, more hidden and paler. `as_downloaded` gives the layout in which WoodScape's
+    archives unpack.
     """
     workers = min(os.cpu_count() or 1, 8) if workers is None else workers
     require_count('images', images, 1, MAX_IMAGES)
@@ -50,7 +63,7 @@ def write_dataset(
     require_count('seed', seed, 0, 2**63 - 1)
     require_count('workers', workers, 1, MAX_WORKERS)
     out = Path(out)
-    marker = {
+    marker: dict[str, Any] = {
         'description': _DESCRIPTION,
         'version': _VERSION,
         'images': images,
@@ -58,14 +71,22 @@ def write_dataset(
         'seed': seed,
         'hard': hard,
     }
-    earlier = _read_marker(out)
-    if earlier == {**marker, 'finished': True} and all(p.is_file() for p in _paths(out, images)):
+    if as_downloaded:
+        marker['as_downloaded'] = True
+    earlier, names = _read_marker(out), _layout(marker)
+    if earlier == {**marker, 'finished': True} and all(
+        p.is_file() for p in _paths(out, names, images)
+    ):
         return False
-    _clear(out, earlier, images)
+    _clear(out, earlier, marker)
     _write_marker(out, {**marker, 'finished': False})
-    for name in _FILES:
-        (out / name).parent.mkdir(exist_ok=True)
-    scenes = _run(partial(_write_scene, out, width, seed, hard), images, min(workers, images))
+    for name in names:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+    for name in _STRAYS if as_downloaded else ():
+        _write_json(out / name, {'description': _DESCRIPTION})
+    scenes = _run(
+        partial(_write_scene, out, names, width, seed, hard), images, min(workers, images)
+    )
     # The first result comes before the progress bar starts its thread: forking after is unsafe.
     first = next(scenes)
     for _ in track(chain([first], scenes), 'Rendering synthetic scenes', total=images):
@@ -78,9 +99,13 @@ def _stem(index: int) -> str:
     return f'{index + 1:05d}_{list(HEADINGS)[index % len(HEADINGS)]}'
 
 
-def _paths(out: Path, stop: int, start: int = 0) -> Iterator[Path]:
+def _layout(marker: dict[str, Any]) -> Sequence[str]:
+    return _DOWNLOADED if marker.get('as_downloaded') else _FILES
+
+
+def _paths(out: Path, names: Sequence[str], stop: int, start: int = 0) -> Iterator[Path]:
     """The files of the scenes from `start` up to `stop`."""
-    return (out / name.format(_stem(index)) for index in range(start, stop) for name in _FILES)
+    return (out / name.format(_stem(index)) for index in range(start, stop) for name in names)
 
 
 def _read_marker(out: Path) -> dict[str, Any] | None:
@@ -103,14 +128,18 @@ def _write_marker(out: Path, marker: dict[str, Any]) -> None:
     _write_json(out / MARKER, marker)
 
 
-def _clear(out: Path, earlier: dict[str, Any] | None, images: int) -> None:
+def _files(out: Path, marker: dict[str, Any]) -> list[Path]:
+    strays = [out / name for name in _STRAYS if marker.get('as_downloaded')]
+    return [*_paths(out, _layout(marker), marker['images']), *strays]
+
+
+def _clear(out: Path, earlier: dict[str, Any] | None, marker: dict[str, Any]) -> None:
     """Delete the files that the earlier marker accounts for, and no others."""
-    if earlier is None:
-        return
-    for path in _paths(out, images, start=earlier['images']):
-        if path.exists():
+    own = set(_files(out, earlier)) if earlier else set()
+    for path in _files(out, marker) if earlier else ():
+        if path not in own and path.exists():
             raise InputError(f'{path}: this generator did not write the file; choose a new folder')
-    for path in _paths(out, earlier['images']):
+    for path in own:
         path.unlink(missing_ok=True)
 
 
@@ -131,10 +160,12 @@ def _run(job: Callable[[int], None], count: int, workers: int) -> Iterator[None]
         cv2.setNumThreads(threads)
 
 
-def _write_scene(out: Path, width: int, seed: int, hard: bool, index: int) -> None:
+def _write_scene(
+    out: Path, names: Sequence[str], width: int, seed: int, hard: bool, index: int
+) -> None:
     height = round(width * LENS.height / LENS.width)
     scene = compose_scene(seed, index, HARD if hard else EASY)
-    image, annotation, calibration = _paths(out, index + 1, start=index)
+    image, annotation, calibration = _paths(out, names, index + 1, start=index)
     # `cv2.imwrite` would hide a full disk behind its return value.
     image.write_bytes(cv2.imencode('.png', paint_scene(scene, width, height))[1].tobytes())
     _write_json(annotation, {annotation.name: annotation_record(scene, width, height)})

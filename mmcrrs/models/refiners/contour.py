@@ -34,12 +34,14 @@ MIN_RADIUS = 6.0
 PEAK_SHARES = (0.7, 0.8)
 # Priors under this score are dropped, so that none is given out unrefined.
 MIN_SCORE = 0.005
+# In training, this many of each image's best peaks are refined beside the positives.
+RIVALS = 6
 # A candidate with less IoU than this belongs to no object, and learns only its low quality.
 MIN_MATCH = 0.3
 
 
-def _peak_scores(scores: Tensor, maps: Sequence[Tensor]) -> Tensor:
-    """The scores (B, P) of the priors that are about the best of their 3x3 cells, and else 0."""
+def _peak_weights(scores: Tensor, maps: Sequence[Tensor]) -> Tensor:
+    """1 for the scores (B, P) that are about the best of their 3x3 cells, fading to 0."""
     best, start = [], 0
     for level in maps:
         height, width = level.shape[2:]
@@ -48,15 +50,15 @@ def _peak_scores(scores: Tensor, maps: Sequence[Tensor]) -> Tensor:
         start = start + height * width
     low, high = PEAK_SHARES
     share = scores / torch.cat(best, 1).clamp(min=MIN_SCORE)
-    return scores * ((share - low) / (high - low)).clamp(0, 1)
+    return ((share - low) / (high - low)).clamp(0, 1) * (scores / MIN_SCORE - 1).clamp(0, 1)
 
 
 @MODELS.register_module()
 class ContourRefiner(Refiner):
     """Turns a star into a ring of evenly spaced vertices, and moves each freely, several times.
 
-    It also predicts the ring's IoU with its object, which scales the score. Only the priors that
-    stand out from their neighbours are refined; the others get a score of 0.
+    It also predicts the ring's IoU with its object. The score is that times the root of the head's.
+    Only the priors that stand out from their neighbours are refined; the others get a score of 0.
 
     Args:
         in_channels: of the finest level. The head gives this and `stride`.
@@ -80,17 +82,12 @@ class ContourRefiner(Refiner):
         passes: int = 3,
         loss_weight: float = 30.0,
         quality_weight: float = 3.0,
-        peaks: int = 6,
-        power: float = 2.0,
-        score_power: float = 1.0,
-        respace: bool = True,
     ) -> None:
         super().__init__()
         require_count('passes', passes, most=MAX_PASSES)
         require_count('vertices', vertices, 16, 256)
         self.stride, self.vertices, self.passes = stride, vertices, passes
         self.loss_weight, self.quality_weight = loss_weight, quality_weight
-        self.peaks, self.power, self.respace, self.score_power = peaks, power, respace, score_power
         channels = fine_channels or 24
         self.project = None
         if not fine_channels:
@@ -128,9 +125,7 @@ class ContourRefiner(Refiner):
         own = self.identify(sample_features(maps[0].float(), centre / self.stride, image))
         rings, history = star_to_polygon(stars), []
         for number in range(self.passes):
-            rings = rings.detach()
-            if self.respace or not number:
-                rings = resample(rings, self.vertices)
+            rings = resample(rings.detach(), self.vertices)
             spread = (rings - rings.mean(1, keepdim=True)).square().sum(2, keepdim=True).sqrt()
             radius = spread.mean(1, keepdim=True).clamp(min=MIN_RADIUS)
             tangent = tangents(rings)
@@ -162,9 +157,9 @@ class ContourRefiner(Refiner):
         """The best peaks of each image, right or wrong: their prior, object, and IoU with it."""
         logits, labels = found.cls_logits.max(2)
         scores = logits.sigmoid() * found.obj_logits.sigmoid()
-        peaks = _peak_scores(scores, maps[: len(found.levels)]) * ~targets.ignored
-        best = peaks.topk(min(self.peaks, peaks.shape[1]), 1)
-        image, rank = (best.values >= MIN_SCORE).nonzero().unbind(1)
+        peaks = scores * _peak_weights(scores, maps[: len(found.levels)]) * ~targets.ignored
+        best = peaks.topk(min(RIVALS, peaks.shape[1]), 1)
+        image, rank = (best.values > 0).nonzero().unbind(1)
         prior = image * peaks.shape[1] + best.indices[image, rank]
         rings = star_to_polygon(found.stars.flatten(0, 1)[prior])
         near = (image[:, None] == targets.image) & (labels.flatten()[prior, None] == targets.labels)
@@ -199,12 +194,10 @@ class ContourRefiner(Refiner):
         self, maps: Sequence[Tensor], stars: Tensor, scores: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         levels = maps[:-1] if self.project is None else maps
-        scores = _peak_scores(scores, levels)
-        # They fade in here too.
-        scores = scores * (scores / MIN_SCORE - 1).clamp(0, 1)
+        scores = scores.sqrt() * _peak_weights(scores, levels)
         index, image = chosen_priors(scores > 0)
         with torch.autocast(stars.device.type, enabled=False):
             history, quality = self._refine(maps, stars.flatten(0, 1)[index], image)
         polygons = stars[:, :, None, :2].expand(-1, -1, self.vertices, -1)
-        rescored = scores.flatten()[index] ** self.score_power * quality.sigmoid() ** self.power
+        rescored = scores.flatten()[index] * quality.sigmoid()
         return with_rows(polygons, index, history[-1]), stars, with_rows(scores, index, rescored)
