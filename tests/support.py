@@ -110,8 +110,18 @@ def instances_of(stars, labels=None):
     return InstanceData(stars=stars, bboxes=polygon_boxes(star_to_polygon(stars)), labels=labels)
 
 
+def tiny_backbone(folder):
+    """A DINOv2 of 3 blocks of width 32, with random weights, saved as the hub has them."""
+    import transformers
+
+    torch.manual_seed(0)
+    shape = dict(hidden_size=32, num_hidden_layers=3, num_attention_heads=2, patch_size=14)
+    transformers.Dinov2Model(transformers.Dinov2Config(**shape)).save_pretrained(folder)
+    return folder
+
+
 def dino_config(scenes, work_dir, backbone, options=None, max_epochs=1):
-    """The DINOv2 recipe for a CPU on synthetic scenes, with a backbone of 3 blocks of width 32."""
+    """The DINOv2 recipe for a CPU on synthetic scenes, with a `tiny_backbone`."""
     from mmcrrs.apis import load_config
 
     sides = dict(train=dict(split='train', indices=8), val=dict(split='val'))

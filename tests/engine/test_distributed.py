@@ -10,7 +10,7 @@ import sys
 import mmengine
 import pytest
 import torch
-from support import ROOT, tiny_config
+from support import ROOT, dino_config, tiny_backbone, tiny_config
 
 from mmcrrs.apis import load_config, run_test
 
@@ -112,3 +112,18 @@ def test_five_images_score_the_same_on_one_rank_and_on_two(trained, scenes, tmp_
     assert json.loads((tmp_path / 'two/test_metrics.json').read_text()) == pytest.approx(
         one, abs=1e-3
     )
+
+
+def test_the_dinov2_recipe_trains_in_two_processes_and_holds_frozen_weights_once(scenes, tmp_path):
+    options = {'custom_hooks': [dict(type='EMAHook')], 'train_dataloader.batch_size': 2}
+    cfg = dino_config(scenes, tmp_path, tiny_backbone(tmp_path / 'backbone'), options, 2)
+    cfg.dump(str(tmp_path / 'two.py'))
+    assert 'in 2 process(es)' in launch('dist_train.sh', tmp_path / 'two.py', 2)
+    saved = torch.load(tmp_path / 'epoch_2.pth', weights_only=True)
+    assert saved['state_dict']['bbox_head.refiner.move.weight'].ne(0).all()
+    for name, shared in (
+        ('backbone.model.layernorm.weight', True),
+        ('neck.reduce.conv.weight', False),
+    ):
+        first, second = saved['state_dict'][name], saved['ema_state_dict'][f'module.{name}']
+        assert (first.data_ptr() == second.data_ptr()) == shared

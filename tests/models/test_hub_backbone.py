@@ -19,11 +19,7 @@ from mmcrrs.models import HubBackbone
 
 @pytest.fixture(scope='module')
 def folder(tmp_path_factory):
-    torch.manual_seed(0)
-    shape = dict(hidden_size=32, num_hidden_layers=3, num_attention_heads=2, patch_size=14)
-    path = tmp_path_factory.mktemp('backbone')
-    transformers.Dinov2Model(transformers.Dinov2Config(**shape)).save_pretrained(path)
-    return path
+    return support.tiny_backbone(tmp_path_factory.mktemp('backbone'))
 
 
 @pytest.fixture(scope='module')

@@ -3,7 +3,11 @@ _base_ = './yolox_s.py'
 
 model = dict(
     data_preprocessor=dict(
-        mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], bgr_to_rgb=True, pad_value=0
+        mean=[123.675, 116.28, 103.53],
+        std=[58.395, 57.12, 57.375],
+        bgr_to_rgb=True,
+        pad_value=0,
+        batch_augments=[dict(type='IsotropicBatchResize', pad_value=0)],
     ),
     backbone=dict(_delete_=True, type='HubBackbone', name='facebook/dinov2-small'),
     neck=dict(_delete_=True, type='PatchNeck', in_channels=1152, out_channels=64, fine_channels=24),
@@ -18,3 +22,5 @@ model = dict(
         loss_cls=dict(loss_weight=3.0),
     ),
 )
+
+recipe_fixed_weights = dict(default_hooks=dict(dwa=None))
