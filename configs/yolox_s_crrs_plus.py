@@ -1,2 +1,2 @@
-# The recommended detector: the paper's, with the plus recipe.
+# The paper's detector with the plus recipe.
 _base_ = ['./yolox_s_crrs.py', './_base_/recipes/plus.py']

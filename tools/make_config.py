@@ -23,7 +23,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         '--base',
         metavar='CONFIG',
-        help='the config to inherit (default: resnet18_crrs_plus_cpu.py)',
+        help='the config to inherit (default: dinov2_s_crrs_cpu.py)',
     )
     parser.add_argument(
         '--classes', nargs='+', metavar='NAME', help='(default: every category that has objects)'

@@ -26,7 +26,7 @@ from ..files import write_text
 from ..pixels import image_size
 from ..tables import format_table
 
-DEFAULT_BASE = 'resnet18_crrs_plus_cpu.py'
+DEFAULT_BASE = 'dinov2_s_crrs_cpu.py'
 DEFAULT_VAL_RATIO = 0.2
 SIZE_SAMPLE = 2000
 # A base's epochs were chosen for its own data. On 30 images they would be over in 50 steps.

@@ -27,7 +27,7 @@ class PatchNeck(nn.Module):
         out_channels: of each level.
         hidden: what the features are first reduced to.
         fine_channels: if not 0, a fourth map follows, at stride 4, for `ContourRefiner`.
-        dropout: the share of the backbone's values that training drops.
+        dropout: the share of the backbone's channels that training drops.
     """
 
     def __init__(
