@@ -49,7 +49,7 @@ def load_network(
 ) -> tuple[StarNetwork, Settings]:
     """A checkpoint's network, on the CPU, and its settings. The file cannot run code.
 
-    `top_k` replaces its refiner's own, and 0 stands for no cap.
+    `top_k` replaces a `RayRefiner`'s own, and 0 stands for no cap.
     """
     path = find_checkpoint(path, best=True)
     checkpoint = load_checkpoint(path)
@@ -57,7 +57,9 @@ def load_network(
         meta = checkpoint.get('meta', {})
         meta['mmcrrs'] = current_settings(meta)
         head = meta['mmcrrs']['model'].get('bbox_head', {})
-        if top_k is not None and head.get('refiner'):
+        if top_k is not None and str((head.get('refiner') or {}).get('type')).endswith(
+            'RayRefiner'
+        ):
             head['refiner']['top_k'] = top_k or None
         try:
             settings = Settings.from_meta(meta)
