@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -37,6 +38,12 @@ def fresh_state(request):
     torch.manual_seed(0)
     init_default_scope('mmdet')
     MessageHub.get_instance(request.node.nodeid)
+
+
+@pytest.fixture(scope='module', autouse=True)
+def quick_collections():
+    """MMEngine runs the collector for each dataset, and it would scan every imported module."""
+    gc.freeze()
 
 
 @pytest.fixture(scope='session', autouse=True)

@@ -55,8 +55,8 @@ def test_a_model_finds_its_own_predictions_in_any_category_order(scenes, tmp_pat
 
     cfg = load_config(config, work_dir=tmp_path)
     exec(doc_example('mmdetection.md', 'CocoMetric'), {}, example := {})
-    cfg.test_evaluator = dict(example.pop('test_evaluator'), classwise=True)
     cfg.merge_from_dict(example)
+    cfg.test_evaluator.classwise = True
     cfg.test_dataloader.dataset = dict(
         type='CocoPolygonDataset',
         ann_file=str(root / 'val.json'),

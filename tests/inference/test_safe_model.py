@@ -159,7 +159,7 @@ def test_an_own_layer_must_be_allowed_and_registered(checkpoint, load, monkeypat
 
 
 def test_every_safe_type_is_registered():
-    layers = [dict(type=name) for name in sorted(SAFE_TYPES)]
+    layers = [dict(type=name, architecture=dict(depth=1)) for name in sorted(SAFE_TYPES)]
     assert filter_model_cfg(dict(layers=copy.deepcopy(layers))) == dict(layers=layers)
 
 

@@ -15,6 +15,7 @@ from mmcrrs.apis import export_onnx, run_training
 from mmcrrs.engine import reuse
 from mmcrrs.errors import InputError
 from mmcrrs.models import HubBackbone
+from mmcrrs.models.refiners import base
 
 
 @pytest.fixture(scope='module')
@@ -76,19 +77,17 @@ def test_each_views_features_are_computed_once(run):
     assert run[1] == 2 * 8  # Two views of each image, for three epochs and for one.
 
 
-def test_a_resumed_run_goes_the_way_of_one_that_was_not_stopped(run, scenes, folder, tmp_path):
-    options = {'default_hooks.checkpoint.max_keep_ckpts': 4}
-    run_training(support.dino_config(scenes, tmp_path, folder, options, 4))
-    run_training(
-        support.dino_config(scenes, tmp_path, folder, options, 4), str(tmp_path / 'epoch_2.pth')
-    )
+def test_a_resumed_run_ends_with_the_weights_of_one_that_was_not_stopped(
+    scenes, folder, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(base, 'JITTER', 0)  # A resume draws other noise for this and for dropout.
+    options = {'default_hooks.checkpoint.max_keep_ckpts': 4, 'model.neck.dropout': 0}
+    for resume in (False, str(tmp_path / 'epoch_2.pth')):
+        run_training(support.dino_config(scenes, tmp_path, folder, options, 4), resume)
     whole, resumed = (
         torch.load(tmp_path / f / 'epoch_4.pth', weights_only=True) for f in ('', 'run_2')
     )
-    name = 'neck.reduce.conv.weight'
-    start = torch.load(tmp_path / 'epoch_2.pth', weights_only=True)['state_dict'][name]
-    step, again = (save['state_dict'][name] - start for save in (whole, resumed))
-    assert torch.cosine_similarity(step.flatten(), again.flatten(), 0) > 0.8
+    torch.testing.assert_close(resumed['state_dict'], whole['state_dict'], atol=1e-4, rtol=0)
 
 
 def test_the_store_keeps_to_its_bound_and_never_gives_other_pixels_features():
