@@ -12,10 +12,12 @@ provide_ops()
 
 from .checkpoint_loading import load_checkpoint, register_loaders  # noqa: E402
 from .device import choose_device  # noqa: E402
+from .quick_import import import_mmdet  # noqa: E402
 from .transforms import name_transforms  # noqa: E402
 
 register_loaders()
 choose_device()
+import_mmdet()
 name_transforms()
 keep_teams_whole()
 

@@ -48,6 +48,11 @@ class _MissingOps(ModuleType):
         return missing
 
 
+def has_compiled_ops() -> bool:
+    """Whether mmcv is the compiled one. Call `provide_ops` first."""
+    return not isinstance(sys.modules.get('mmcv._ext'), _MissingOps)
+
+
 def provide_ops() -> None:
     """Register the placeholder if it is needed."""
     if find_spec('mmcv') is None:

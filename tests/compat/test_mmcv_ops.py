@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import mmcv.ops
@@ -46,3 +47,9 @@ def test_without_mmcv_the_import_says_what_to_install(monkeypatch):
     monkeypatch.setattr(mmcv_ops, 'find_spec', lambda name: None)
     with pytest.raises(ImportError, match='pip install mmcv-lite'):
         mmcv_ops.provide_ops()
+
+
+@pytest.mark.modern
+def test_the_import_leaves_out_slow_libraries_and_does_not_block_them():
+    code = "import sys, mmcrrs; assert 'transformers' not in sys.modules; import transformers"
+    subprocess.run([sys.executable, '-c', code], check=True)
