@@ -34,6 +34,11 @@ def _transformers() -> Any:
         import transformers
     except ImportError as error:
         raise InputError('this backbone needs transformers: `pip install transformers`') from error
+    if not transformers.is_torch_available():  # It disowns a torch that is too old for it.
+        raise InputError(
+            f'transformers {transformers.__version__} needs a newer torch than {torch.__version__}: '
+            "`pip install 'transformers<4.56'`"
+        )
     transformers.AttentionInterface.register(_ATTENTION, _attend)
     return transformers
 
