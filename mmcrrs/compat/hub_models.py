@@ -33,12 +33,8 @@ def _transformers() -> Any:
     try:
         import transformers
     except ImportError as error:
-        raise InputError('this backbone needs transformers: `pip install transformers`') from error
-    if not transformers.is_torch_available():  # It disowns a torch that is too old for it.
-        raise InputError(
-            f'transformers {transformers.__version__} needs a newer torch than {torch.__version__}: '
-            "`pip install 'transformers<4.56'`"
-        )
+        wanted = 'transformers' if torch.__version__ >= '2.6' else "'transformers<4.56'"
+        raise InputError(f'this backbone needs transformers: `pip install {wanted}`') from error
     transformers.AttentionInterface.register(_ATTENTION, _attend)
     return transformers
 
