@@ -13,6 +13,8 @@ from ..errors import require_positive
 
 # Until it has been timed, validating on an image is taken to cost this share of training on one.
 FIRST_GUESS = 0.5
+# With time for fewer validations an epoch than this, by that guess, they start a third of the way.
+PLENTY = 4
 
 
 def validation_is_due(since: int, left: int, affordable: float) -> bool:
@@ -61,9 +63,11 @@ class TimedTrainLoop(EpochBasedTrainLoop):
         if not self._timed:
             self._decide_current_val_interval()
             return left == 0 or self.epoch % self.val_interval == 0
-        # The first comes at once: it shows early that validation works, and what it costs.
-        since = self._since if self._validations else self.max_epochs
-        due = [validation_is_due(since, left, self._affordable())]
+        since, affordable = self._since, self._affordable()
+        if not self._validations and affordable < PLENTY * self.max_epochs:
+            # An early model is never the best, and its many weak guesses are slow to score.
+            since = self.max_epochs if 3 * self.epoch >= self.max_epochs else 0
+        due = [validation_is_due(since, left, affordable)]
         broadcast_object_list(due)  # Each rank has a clock of its own.
         return due[0]
 
