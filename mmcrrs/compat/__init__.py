@@ -6,18 +6,19 @@ shorten_waits()  # Before anything imports torch.
 
 from .mmcv_ops import provide_ops  # noqa: E402
 from .noise import silence_known_warnings  # noqa: E402
+from .quick_import import MMDET_PARTS, import_quickly  # noqa: E402
 
 silence_known_warnings()
 provide_ops()
+import_quickly('mmengine.runner')
 
 from .checkpoint_loading import load_checkpoint, register_loaders  # noqa: E402
 from .device import choose_device  # noqa: E402
-from .quick_import import import_mmdet  # noqa: E402
 from .transforms import name_transforms  # noqa: E402
 
 register_loaders()
 choose_device()
-import_mmdet()
+import_quickly(*MMDET_PARTS)
 name_transforms()
 keep_teams_whole()
 

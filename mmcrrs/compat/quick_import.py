@@ -1,22 +1,25 @@
-"""Importing MMDetection without two slow libraries, which it loads whenever they are installed."""
+"""Importing OpenMMLab without two slow libraries, which it loads whenever they are installed."""
 
 import importlib
 import sys
 
 from .mmcv_ops import has_compiled_ops
 
-# It uses them only for language models, which need compiled operators, and for tracking plots.
+# They serve language models, which need compiled operators, tracking plots, and one optimiser.
 _OPTIONAL = ('transformers', 'seaborn')
-_PARTS = ('utils', 'datasets', 'models', 'engine', 'evaluation', 'visualization')
+MMDET_PARTS = tuple(
+    f'mmdet.{part}'
+    for part in ('utils', 'datasets', 'models', 'engine', 'evaluation', 'visualization')
+)
 
 
-def import_mmdet() -> None:
-    """With mmcv-lite, let it find neither. Both can be imported as usual afterwards."""
+def import_quickly(*modules: str) -> None:
+    """With mmcv-lite, let these find neither. Both can be imported as usual afterwards."""
     hidden = [] if has_compiled_ops() else [name for name in _OPTIONAL if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
-        for part in _PARTS:
-            importlib.import_module(f'mmdet.{part}')
+        for module in modules:
+            importlib.import_module(module)
     finally:
         for name in hidden:
             del sys.modules[name]
