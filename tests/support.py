@@ -137,3 +137,13 @@ def dino_config(scenes, work_dir, backbone, options=None, max_epochs=1):
         **(options or {}),
     }
     return load_config('dinov2_s_crrs_cpu.py', options, work_dir=work_dir, max_epochs=max_epochs)
+
+
+def ellipses(count, least, spread):
+    """Feature maps of random ellipses, a round star on each, and their true rings."""
+    axes = least + spread * torch.rand(count, 2, 1, 1)
+    y, x = (torch.tensor(np.indices((16, 16))) + 0.5) * 8 - 64
+    inside = (4 - 4 * torch.hypot(x / axes[:, 0], y / axes[:, 1])).sigmoid()
+    angles = torch.arange(24) * torch.pi / 12
+    rings = 64 + torch.stack([angles.cos(), angles.sin()], 1) * axes[:, None, :, 0, 0]
+    return inside[:, None], torch.tensor([[64.0, 64] + [30] * 24] * count), rings

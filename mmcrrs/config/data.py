@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..errors import InputError
-from .walking import LOADERS, Node, Settings, data_settings, nested_dicts
+from .walking import LOADERS, Node, Settings, data_settings, innermost, nested_dicts
 
 # What belongs to the recipe, and so stays when a dataset is replaced.
 _KEPT = ('pipeline', 'filter_cfg')
@@ -43,11 +43,8 @@ def redirect_data(cfg: Settings, root: Any, inherited: set[str]) -> None:
         set_data_root(cfg, root, only=roots & inherited)
 
 
-def _innermost(cfg: Settings, loader: str) -> Node:
-    """A loader's dataset, inside whatever wraps it."""
-    dataset = cfg[loader]
-    while 'dataset' in dataset:
-        dataset = dataset['dataset']
+def _dataset_of(cfg: Settings, loader: str) -> Node:
+    dataset = innermost(cfg[loader])
     if 'pipeline' not in dataset:
         raise InputError(
             f'data_source needs {loader} to have one dataset with a pipeline, or a wrapper of one'
@@ -75,7 +72,7 @@ def set_data_source(cfg: Settings, source: Mapping[str, Any]) -> None:
     for side, loader in zip(_SIDES, LOADERS, strict=True):
         if not cfg.get(loader):
             continue
-        dataset = _innermost(cfg, loader)
+        dataset = _dataset_of(cfg, loader)
         if 'type' in shared:
             for key in set(dataset).difference(_KEPT):
                 del dataset[key]

@@ -29,6 +29,13 @@ def hook_settings(cfg: Settings) -> list[Node]:
     return list(nested_dicts([cfg.get('default_hooks'), cfg.get('custom_hooks')]))
 
 
+def innermost(node: Node) -> Node:
+    """The dataset of a loader or of a wrapper, inside whatever else wraps it."""
+    while 'dataset' in node:
+        node = node['dataset']
+    return node
+
+
 def changed_keys(old: Any, new: Any, key: str = '') -> Iterator[str]:
     """The dotted keys at which two nests of settings differ."""
     if isinstance(old, dict) and isinstance(new, dict):

@@ -31,7 +31,7 @@ def validation_is_due(since: int, left: int, affordable: float) -> bool:
 class TimedTrainLoop(EpochBasedTrainLoop):
     """Validates as often as it can in a share of the run's time, and always after the last epoch.
 
-    When it validates has no effect on the weights.
+    In one process, when it validates has no effect on the weights.
 
     Args:
         val_interval: validate after this many epochs instead, whatever that costs.

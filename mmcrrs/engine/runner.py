@@ -4,6 +4,7 @@ import copy
 import logging
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -111,12 +112,10 @@ class PolygonRunner(CompatRunner):
     def build_model(self, model: Any) -> torch.nn.Module:
         """Note a hub backbone's shape in the config, so that checkpoints need no download."""
         built = super().build_model(model)
-        for part in built.modules():
-            for node in (
-                nested_dicts(self.cfg.get('model')) if isinstance(part, HubBackbone) else ()
-            ):
-                if str(node.get('type')).endswith('HubBackbone'):
-                    node['architecture'] = part.architecture
+        backbones = [part for part in built.modules() if isinstance(part, HubBackbone)]
+        for backbone, node in product(backbones, nested_dicts(self.cfg.get('model'))):
+            if str(node.get('type')).endswith('HubBackbone'):
+                node['architecture'] = backbone.architecture
         return built
 
     def dump_config(self) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from mmdet.registry import DATASETS
 
-from ..config.walking import Settings
+from ..config.walking import Settings, innermost
 from ..datasets.grouping import BLOCKS, Picture, find_originals
 from ..errors import InputError
 
@@ -31,10 +31,11 @@ def split_positions(
     return np.sort(order[-train:]), np.sort(order[:held_out])
 
 
-def _innermost(dataset: Settings) -> Settings:
+def _sliceable(dataset: Settings) -> Settings:
+    dataset = innermost(dataset)
     if 'datasets' in dataset:
         raise InputError(f'a {dataset["type"]} cannot be sliced: search on one of its datasets')
-    return _innermost(dataset['dataset']) if 'dataset' in dataset else dataset
+    return dataset
 
 
 def _usable_pictures(settings: Settings) -> dict[int, Picture]:
@@ -54,7 +55,7 @@ def on_training_slices(
 ) -> Settings:
     """Settings that train on one slice of the training set and validate on another."""
     settings = copy.deepcopy(settings)
-    dataset = _innermost(settings['train_dataloader']['dataset'])
+    dataset = _sliceable(settings['train_dataloader']['dataset'])
     pictures = _usable_pictures(dataset)
     indices, originals = np.array(list(pictures)), np.array(find_originals([*pictures.values()]))
     trained, held = split_positions(len(indices), train, held_out, seed)
@@ -64,7 +65,7 @@ def on_training_slices(
     slices = [indices[trained].tolist(), indices[held].tolist()]
     dataset['indices'] = slices[0]
     # Not in `test_mode`: that turns `filter_cfg` off, and the indices would mean other images.
-    pipeline = _innermost(settings['val_dataloader']['dataset'])['pipeline']
+    pipeline = _sliceable(settings['val_dataloader']['dataset'])['pipeline']
     settings['val_dataloader']['dataset'] = dict(dataset, indices=slices[1], pipeline=pipeline)
     settings['val_evaluator'] = dict(type='PolygonMetric')
     settings.update(test_dataloader=None, test_evaluator=None, test_cfg=None)

@@ -24,15 +24,6 @@ from mmcrrs.pixels import read_image
 
 
 @pytest.fixture
-def predict(scenes, tmp_path):
-    def predict(source, *options, out=tmp_path / 'out'):
-        argv = [lively_model(scenes)[1], source, '--out-dir', out, '--device', 'cpu', *options]
-        return support.tool('predict').main(list(map(str, argv)))
-
-    return predict
-
-
-@pytest.fixture
 def folder(scenes, tmp_path):
     (tmp_path / 'in').mkdir()
     shutil.copy(scenes / 'rgb_images' / '00001_FV.png', tmp_path / 'in' / 'a.png')

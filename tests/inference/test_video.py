@@ -6,7 +6,6 @@ import av
 import cv2
 import numpy as np
 import pytest
-import support
 from lively import assert_same_detections, lively_model, saved_detections
 
 from mmcrrs import PolygonInferencer
@@ -18,15 +17,6 @@ from mmcrrs.pixels import read_image
 STEADY, PAUSING = range(30), [*range(10), 14, 21, 22, 29]  # Tenths of a second.
 FASTSTART, FRAGMENTS = dict(movflags='faststart'), dict(movflags='frag_keyframe+empty_moov')
 TEXTURE = cv2.resize(np.random.default_rng(0).integers(0, 256, (12, 32, 3), np.uint8), (128, 48))
-
-
-@pytest.fixture
-def predict(scenes, tmp_path):
-    def predict(source, *options, out=tmp_path / 'out'):
-        argv = [lively_model(scenes)[1], source, '--out-dir', out, '--device', 'cpu', *options]
-        return support.tool('predict').main(list(map(str, argv)))
-
-    return predict
 
 
 def write_video(path, frames, codec='MJPG'):

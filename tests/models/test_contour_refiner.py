@@ -4,7 +4,7 @@ import shapely
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
-from support import instances_of, matched, random_stars
+from support import ellipses, instances_of, matched, random_stars
 
 from mmcrrs.geometry import polygon_iou, star_to_polygon
 from mmcrrs.models import ContourRefiner
@@ -21,18 +21,10 @@ def levels(images=2):
 
 
 def test_it_learns_shapes_that_it_has_not_seen_and_how_well_it_did():
-    def ellipses(count):
-        axes = 12 + 33 * torch.rand(count, 2, 1, 1)
-        y, x = (torch.tensor(np.indices((16, 16))) + 0.5) * 8 - 64
-        inside = (4 - 4 * torch.hypot(x / axes[:, 0], y / axes[:, 1])).sigmoid()
-        angles = torch.arange(24) * torch.pi / 12
-        rings = 64 + torch.stack([angles.cos(), angles.sin()], 1) * axes[:, None, :, 0, 0]
-        return inside[:, None], torch.tensor([[64.0, 64] + [30] * 24] * count), rings
-
     model = ContourRefiner(1, 8, vertices=16, hidden=16)
     optimiser = torch.optim.Adam(model.parameters(), 0.005)
     for _ in range(80):
-        features, stars, rings = ellipses(8)
+        features, stars, rings = ellipses(8, 12, 33)
         found, targets, positives = matched(
             stars[:, None].expand(-1, 256, -1), torch.arange(8), rings
         )
@@ -43,7 +35,7 @@ def test_it_learns_shapes_that_it_has_not_seen_and_how_well_it_did():
         optimiser.zero_grad()
         sum(term.sum() for term in terms.values()).backward()
         optimiser.step()
-    features, stars, rings = ellipses(32)
+    features, stars, rings = ellipses(32, 12, 33)
     scores = torch.zeros(32, 256).index_fill(1, torch.tensor([0]), 1)
     polygons, _, scores = model.eval()([features], stars[:, None].expand(-1, 256, -1), scores)
     reached = polygon_iou(polygons[:, 0], rings, aligned=True).mean().item()

@@ -4,7 +4,7 @@ import shapely
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
-from support import instances_of, matched, random_stars, shapely_iou
+from support import ellipses, instances_of, matched, random_stars, shapely_iou
 
 from mmcrrs.errors import InputError
 from mmcrrs.geometry import polygon_iou, star_to_polygon
@@ -119,22 +119,14 @@ def test_each_term_is_one_minus_iou(monkeypatch):
 
 
 def test_it_learns_to_move_tips_to_edges_that_it_has_not_seen():
-    def ellipses(count):
-        axes = 15 + 30 * torch.rand(count, 2, 1, 1)
-        y, x = (torch.tensor(np.indices((16, 16))) + 0.5) * 8 - 64
-        inside = (4 - 4 * torch.hypot(x / axes[:, 0], y / axes[:, 1])).sigmoid()
-        angles = torch.arange(24) * torch.pi / 12
-        rings = 64 + torch.stack([angles.cos(), angles.sin()], 1) * axes[:, None, :, 0, 0]
-        return inside[:, None], torch.tensor([[64.0, 64] + [30] * 24] * count), rings
-
     model = RayRefiner(1, 8, channels=2, hidden=16)
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     for _ in range(80):
-        features, stars, rings = ellipses(8)
+        features, stars, rings = ellipses(8, 15, 30)
         optimiser.zero_grad()
         ray_terms(model, features, stars, torch.arange(8), rings).sum().backward()
         optimiser.step()
-    features, stars, rings = ellipses(32)
+    features, stars, rings = ellipses(32, 15, 30)
     refined = refine(model.eval(), features, stars[:, None], torch.ones(32, 1))[:, 0]
     assert polygon_iou(star_to_polygon(stars), rings, aligned=True).mean() < 0.75
     assert polygon_iou(star_to_polygon(refined), rings, aligned=True).mean() > 0.85

@@ -1,14 +1,7 @@
 # Frozen DINOv2-small features under a small neck, the CRRS head and a contour refiner.
-_base_ = './yolox_s.py'
+_base_ = './imagenet_inputs.py'
 
 model = dict(
-    data_preprocessor=dict(
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-        pad_value=0,
-        batch_augments=[dict(type='IsotropicBatchResize', pad_value=0)],
-    ),
     backbone=dict(_delete_=True, type='HubBackbone', name='facebook/dinov2-small'),
     neck=dict(
         _delete_=True,

@@ -37,6 +37,13 @@ class Refiner(nn.Module):
         raise NotImplementedError
 
 
+def projection(in_channels: int, channels: int) -> nn.Module:
+    """Reduces a level to the few channels that are read at each point."""
+    return nn.Sequential(
+        nn.Conv2d(in_channels, channels, 3, padding=1, bias=False), nn.BatchNorm2d(channels)
+    )
+
+
 def jittered(stars: Tensor) -> Tensor:
     """Stars (n, 2 + N) that are a little off, as those of unseen images will be."""
     noise, radii = JITTER * torch.randn_like(stars[:, :3]), stars[:, 2:]

@@ -20,6 +20,7 @@ from .base import (
     chosen_priors,
     jittered,
     mix_along_ring,
+    projection,
     sample_features,
     with_rows,
 )
@@ -89,11 +90,7 @@ class ContourRefiner(Refiner):
         self.stride, self.vertices, self.passes = stride, vertices, passes
         self.loss_weight, self.quality_weight = loss_weight, quality_weight
         channels = fine_channels or 24
-        self.project = None
-        if not fine_channels:
-            self.project = nn.Sequential(
-                nn.Conv2d(in_channels, channels, 3, padding=1, bias=False), nn.BatchNorm2d(channels)
-            )
+        self.project = None if fine_channels else projection(in_channels, channels)
         self.embed = nn.Linear(channels * len(STOPS) + 7, hidden)
         self.identify = nn.Linear(in_channels, hidden)
         self.share = nn.Linear(2 * hidden, hidden)

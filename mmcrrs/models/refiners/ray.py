@@ -20,6 +20,7 @@ from .base import (
     chosen_priors,
     jittered,
     mix_along_ring,
+    projection,
     sample_features,
     with_rows,
 )
@@ -61,9 +62,7 @@ class RayRefiner(Refiner):
         if top_k is not None:
             require_count('top_k', top_k, most=MAX_CANDIDATES)
         self.stride, self.passes, self.top_k, self.loss_weight = stride, passes, top_k, loss_weight
-        self.project = nn.Sequential(
-            nn.Conv2d(in_channels, channels, 3, padding=1, bias=False), nn.BatchNorm2d(channels)
-        )
+        self.project = projection(in_channels, channels)
         self.embed = nn.Linear(channels * (len(STOPS) + 1) + 4, hidden)
         self.mix = nn.ModuleList(nn.Linear(3 * hidden, hidden) for _ in range(2))
         self.correct = nn.Linear(hidden, 1)
