@@ -6,7 +6,7 @@ MIM := PYTHONWARNINGS='ignore:pkg_resources is deprecated' $(BIN)/mim
 # Only the modules in use are byte-compiled, as they load. Without that each start takes 3x as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint
+.PHONY: install predict demo test lint
 
 install: .venv/installed
 
@@ -24,6 +24,13 @@ install: .venv/installed
 .venv/installed-dev: requirements-dev.txt .venv/installed
 	$(BIN)/python -m pip install --no-compile -r requirements.txt -r requirements-dev.txt
 	touch $@
+
+# A file's name reaches the tool as it is, whatever characters it holds.
+override INPUT := $(value INPUT)
+export INPUT
+predict: $(if $(INPUT),.venv/installed)
+	$(if $(INPUT),,$(error Name an image, a folder or a video: make predict INPUT=frame.jpg))
+	$(BIN)/python tools/predict.py street --out-dir out $(OPTIONS) -- "$$INPUT"
 
 demo: .venv/installed
 	$(MIM) run mmcrrs make_demo_data data/demo --images 1200 --width 320

@@ -7,6 +7,7 @@ _base_ = [
     './_base_/runtime.py',
 ]
 
+warm_start = 'street'
 img_scale = (1280, 966)
 pipeline_steps = dict(ObjectCrop=dict(crop_size=(768, 768)))
 max_epochs = 36

@@ -20,7 +20,7 @@ Shapely geometry. All are in pixels, with y down. Bad input raises `mmcrrs.apis.
 NAMES = {
     'mmcrrs.apis': mmcrrs.apis.__all__,
     'mmcrrs.geometry': mmcrrs.geometry.__all__,
-    'mmcrrs.cameras.calibration': ['read_lens'],
+    'mmcrrs.cameras.calibration': ['read_lens', 'read_pose'],
     'mmcrrs.cameras.lens': ['Lens.project', 'Lens.unproject', 'Lens.angles', 'Lens.resized'],
     'mmcrrs.models.losses': ['StarLoss', 'StarLoss.terms', 'StarLoss.outline_terms'],
 }

@@ -25,6 +25,11 @@ def fold(name: object) -> str:
     return unicodedata.normalize('NFC', str(name)).casefold()
 
 
+def plain_name(name: str) -> str:
+    """A class's name, whether it is spelt 'Traffic light' or 'traffic_light'."""
+    return ' '.join(fold(name).replace('_', ' ').split())
+
+
 def path_parts(text: str) -> tuple[str, ...]:
     """The names in a path that was written on any system."""
     return tuple(part.replace('\\', '/') for part in PureWindowsPath(text).parts)

@@ -155,7 +155,7 @@ def test_a_bug_in_a_reader_is_not_blamed_on_the_file_or_the_config(tmp_path, mon
     make_config(
         save(tmp_path / 'coco.json', coco_content(tmp_path)), tmp_path / 'own.py', base='demo.py'
     )
-    monkeypatch.setattr(coco, 'read_segmentations', broken)
+    monkeypatch.setattr(coco, 'read_shapes', broken)
     with pytest.raises(bug, match='a slip'):
         run_training(support.tiny_config(tmp_path, tmp_path / 'work', tmp_path / 'own.py'))
 

@@ -55,6 +55,8 @@ def test_mim_makes_data_trains_and_tests_from_a_wheel(tmp_path):
         missing = {path.name for path in shipped if not (site / 'mmcrrs/.mim' / path).is_file()}
         assert missing <= {'benchmark.py'}
     assert list(site.rglob('benchmark*')) == []
+    street = 'mmcrrs/weights/street.pth'
+    assert (site / street).read_bytes() == (ROOT / street).read_bytes()
     assert (site / 'mmcrrs/.mim/model-index.yml').read_text() == (
         ROOT / 'model-index.yml'
     ).read_text()

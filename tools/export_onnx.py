@@ -6,7 +6,7 @@ import argparse
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        'checkpoint', metavar='CHECKPOINT', help='or a work directory, for its best one'
+        'checkpoint', metavar='CHECKPOINT', help='or street, or a work directory for its best one'
     )
     parser.add_argument('out', metavar='OUT.onnx')
     parser.add_argument(

@@ -7,7 +7,7 @@ import sys
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        'model', metavar='MODEL', help='a checkpoint, a work directory or an .onnx file'
+        'model', metavar='MODEL', help='street, a checkpoint, a work directory or an .onnx file'
     )
     parser.add_argument('input', metavar='INPUT', help='an image, a folder of images or a video')
     parser.add_argument(
@@ -17,6 +17,24 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         '--score-thr',
         type=float,
         help='the least score (default: 0.3 in pictures, and in the JSON file the same as test.py)',
+    )
+    parser.add_argument(
+        '--views',
+        choices=['whole', 'tiles', 'ceiling', 'upright', 'auto'],
+        help='how to look at a frame (default: whole, but for street what suits the frame)',
+    )
+    parser.add_argument(
+        '--calibration', metavar='PATH', help="a file, or a folder with one of each image's name"
+    )
+    parser.add_argument(
+        '--pose',
+        type=float,
+        nargs=3,
+        metavar=('PITCH', 'ROLL', 'HEIGHT'),
+        help="degrees down, degrees clockwise and metres (default: the calibration's extrinsic)",
+    )
+    parser.add_argument(
+        '--from-above', action='store_true', help='with a pose: draw a map beside each picture'
     )
     for flag, text in (
         ('--max-per-img', 'the most detections in an image'),
@@ -68,6 +86,9 @@ def main(argv: list[str] | None = None) -> int:
         nms_pre=args.nms_pre,
         top_k=args.top_k,
         bit_depth=args.bit_depth,
+        views=args.views,
+        calibration=args.calibration,
+        pose=args.pose,
     )
     report = run_prediction(
         inferencer,
@@ -77,6 +98,7 @@ def main(argv: list[str] | None = None) -> int:
         batch_size=args.batch_size,
         pictures=not args.no_pictures,
         rays=args.rays,
+        from_above=args.from_above,
         overwrite=args.overwrite,
     )
     least = inferencer.settings.score_thr if args.score_thr is None else args.score_thr
@@ -86,6 +108,10 @@ def main(argv: list[str] | None = None) -> int:
     )
     if args.score_thr is None and not args.no_pictures:
         print(f'Those from {DRAWN_SCORE} up are drawn. --score-thr sets both thresholds.')
+    if inferencer.viewer.mode == 'auto':
+        modes = ', '.join(f'{mode} for {count}' for mode, count in report.modes.items())
+        hint = ' If the camera looks straight down, pass --views ceiling.'
+        print(f'Views: {modes}.{"" if "upright" in report.modes else hint}')
     if names := report.passed_over:
         print(f'Passed over {len(names)} name(s) that are not images, such as {names[0]!r}.')
     for message in report.failures:

@@ -3,6 +3,13 @@
 import argparse
 
 
+def name_pair(text: str) -> tuple[str, str]:
+    old, _, new = text.partition('=')
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f'expected PREDICTED=TRUE, got {text}')
+    return old, new
+
+
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -26,6 +33,15 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         action='store_true',
         help='pair images by file name alone, whatever their folders',
     )
+    parser.add_argument(
+        '--rename',
+        type=name_pair,
+        nargs='+',
+        action='extend',
+        default=[],
+        metavar='PREDICTED=TRUE',
+        help="a predicted class's name in the truth, such as person=Pedestrian",
+    )
     return parser.parse_args(argv)
 
 
@@ -41,6 +57,7 @@ def main(argv: list[str] | None = None) -> None:
         ids_from=args.ids,
         only_listed=args.only_listed,
         by_name=args.by_name,
+        rename=dict(args.rename),
     )
 
 

@@ -7,9 +7,18 @@ import os
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('config', help='a config file')
-    parser.add_argument('checkpoint', help='a checkpoint, or a work directory for its latest')
+    parser.add_argument(
+        'checkpoint', help='street, a checkpoint, or a work directory for its latest'
+    )
     parser.add_argument('--work-dir', help='for logs and metrics (default: work_dirs/CONFIG)')
     parser.add_argument('--data-root', help="the dataset's folder")
+    parser.add_argument(
+        '--views', choices=['whole', 'tiles', 'ceiling', 'upright', 'auto'], help='as in predict.py'
+    )
+    parser.add_argument('--calibration', metavar='PATH', help="for views (default: the dataset's)")
+    parser.add_argument(
+        '--pose', type=float, nargs=3, metavar=('PITCH', 'ROLL', 'HEIGHT'), help='as in predict.py'
+    )
     parser.add_argument('--show-dir', help="draw each image's polygons into this folder")
     parser.add_argument('--show', action='store_true', help='draw them in a window')
     parser.add_argument('--wait-time', type=float, default=2, help='seconds for each, with --show')
@@ -38,7 +47,8 @@ def main(argv: list[str] | None = None) -> None:
             draw=True, show=True, wait_time=args.wait_time
         )
     cfg = load_config(args.config, options, work_dir=args.work_dir, data_root=args.data_root)
-    run_test(cfg, args.checkpoint, args.show_dir, args.out)
+    looking = dict(views=args.views, calibration=args.calibration, pose=args.pose)
+    run_test(cfg, args.checkpoint, args.show_dir, args.out, **looking)
 
 
 if __name__ == '__main__':

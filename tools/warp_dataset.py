@@ -16,6 +16,21 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument('--width', type=int, help="in pixels (default: the calibration's)")
     parser.add_argument('--views', type=int, default=1, help='of each photo (default: 1)')
     parser.add_argument('--seed', type=int, default=0, help='picks the views (default: 0)')
+    parser.add_argument(
+        '--pose',
+        type=float,
+        nargs=3,
+        metavar=('PITCH', 'ROLL', 'HEIGHT'),
+        help="stand each photo upright on this camera's horizon (default: anywhere, with no roll)",
+    )
+    parser.add_argument(
+        '--field-of-view',
+        type=float,
+        nargs=2,
+        default=(100, 140),
+        metavar=('LEAST', 'MOST'),
+        help="degrees across a photo's longer side (default: 100 140)",
+    )
     return parser.parse_args(argv)
 
 
@@ -32,6 +47,8 @@ def main(argv: list[str] | None = None) -> None:
         width=args.width,
         views=args.views,
         seed=args.seed,
+        pose=args.pose,
+        field_of_view=tuple(args.field_of_view),
     )
     print(format_table([args.out, 'count'], counts.items()))
 

@@ -1,4 +1,4 @@
-"""Read a lens from a calibration file: WoodScape's, OpenCV's, ROS's or Kalibr's."""
+"""Read a lens and a pose from a calibration file: WoodScape's, OpenCV's, ROS's or Kalibr's."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,6 +14,7 @@ import yaml
 
 from ..errors import InputError, naming
 from .lens import Lens, OpenCVFisheyeLens, PolynomialLens
+from .pose import Pose
 
 #: Real files take under 1 KB, or some hundred KB when OpenCV stores the board's corners too.
 MAX_CALIBRATION_BYTES = 4 * 2**20
@@ -29,13 +30,10 @@ _FISHEYE_MODELS = (
 _MODEL_KEYS = ('distortion_model', 'camera_model', 'model', 'model_type')
 _CAMERA_NAME = re.compile(r'cam\d+')
 Record = dict[str, Any]
+T = TypeVar('T')
 
 
-def read_lens(path: str | Path) -> Lens:
-    """Read a WoodScape, `cv2.FileStorage`, ROS `camera_info` or Kalibr camchain file.
-
-    `camchain.yaml#cam1` picks one camera of several. Pinhole calibrations are refused.
-    """
+def _read(path: str | Path, build: Callable[[Record], T]) -> T:
     with naming(path):
         file, camera = _split_camera(Path(path))
         if file.stat().st_size > MAX_CALIBRATION_BYTES:
@@ -43,7 +41,30 @@ def read_lens(path: str | Path) -> Lens:
         parse = _PARSERS.get(file.suffix.lower())
         if parse is None:
             raise InputError(f'a calibration file must end in one of {", ".join(_PARSERS)}')
-        return _parse_lens(parse, file.read_bytes(), camera)
+        return _parse(parse, file.read_bytes(), camera, build)
+
+
+def read_lens(path: str | Path) -> Lens:
+    """Read a WoodScape, `cv2.FileStorage`, ROS `camera_info` or Kalibr camchain file.
+
+    `camchain.yaml#cam1` picks one camera of several. Pinhole calibrations are refused.
+    """
+    return _read(path, _lens)
+
+
+def read_pose(path: str | Path) -> Pose | None:
+    """Read a calibration's `extrinsic`, in WoodScape's form, if it has one."""
+    return _read(path, _pose)
+
+
+def fit_lens(lens: Lens, size: tuple[int, int], advice: str = '') -> Lens:
+    """The lens at an image's width and height, which must have its proportions."""
+    if abs(size[0] * lens.height / (size[1] * lens.width) - 1) > 0.02:
+        raise InputError(
+            f'it is {size[0]}x{size[1]}, but its calibration is of a {lens.width}x{lens.height} '
+            f'frame. A crop needs a calibration of its own.{advice}'
+        )
+    return lens.resized(*size)
 
 
 def _split_camera(path: Path) -> tuple[Path, str | None]:
@@ -54,13 +75,15 @@ def _split_camera(path: Path) -> tuple[Path, str | None]:
 
 
 @lru_cache(maxsize=32)  # A dataset has a file for each image, but only a few cameras.
-def _parse_lens(parse: Callable[[str], list[Any]], data: bytes, camera: str | None) -> Lens:
+def _parse(
+    parse: Callable[[str], list[Any]], data: bytes, camera: str | None, build: Callable[[Record], T]
+) -> T:
     text = data.decode(json.detect_encoding(data)).replace('\r\n', '\n').strip()
     # A topic's echo has a document for each message, and an empty one after the last.
     documents = [document for document in parse(text) if document]
     if not documents:
         raise InputError('expected a mapping of calibration values')
-    lenses = {_lens(_pick_camera(_record(document), camera)) for document in documents}
+    lenses = {build(_pick_camera(_record(document), camera)) for document in documents}
     if len(lenses) > 1:
         raise InputError(f'its messages describe {len(lenses)} different lenses; keep one message')
     return lenses.pop()
@@ -89,6 +112,13 @@ def _lens(record: Record) -> Lens:
     if 'intrinsic' in record:
         return _woodscape_lens(_record(record['intrinsic']))
     return _as_published(_opencv_lens(record), record)
+
+
+def _pose(record: Record) -> Pose | None:
+    if not record.get('extrinsic'):
+        return None
+    extrinsic = _record(record['extrinsic'])
+    return Pose(*(tuple(_numbers(extrinsic, key)) for key in ('quaternion', 'translation')))
 
 
 def woodscape_intrinsic(lens: PolynomialLens) -> dict[str, Any]:
@@ -258,3 +288,4 @@ _PARSERS: dict[str, Callable[[str], list[Any]]] = {
     '.yml': _parse_yaml,
     '.xml': _parse_xml,
 }
+CALIBRATION_SUFFIXES = tuple(_PARSERS)

@@ -4,7 +4,7 @@ The photo is taken to be a pinhole image, so each of its points is a ray. Those 
 some viewing direction and sent through the lens. Angles are in radians.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import cv2
@@ -14,6 +14,7 @@ import shapely
 from ..errors import InputError
 from ..geometry.outlines import clip_outlines, repair
 from .lens import Lens
+from .pose import Pose, looking
 
 #: Degrees across the photo's longer side. Real photos span less, but would then fill only a small
 #: patch of a 190-degree image.
@@ -43,6 +44,7 @@ class View:
         field_of_view: across the photo's longer side.
         tilt: between the optical axis and the middle of the photo.
         bearing: of the middle of the photo from the optical centre; 0 is right and π/2 is down.
+        roll: of the photo about its middle, clockwise.
     """
 
     lens: Lens
@@ -50,6 +52,7 @@ class View:
     field_of_view: float
     tilt: float
     bearing: float
+    roll: float = 0.0
 
     @property
     def focal(self) -> float:
@@ -65,18 +68,22 @@ class View:
 
     @property
     def rotation(self) -> np.ndarray:
-        """From the photo's rays to the lens's: the shortest turn, which adds no roll."""
+        """From the photo's rays to the lens's: the roll, and then the shortest turn."""
         axis = np.array([-np.sin(self.bearing), np.cos(self.bearing), 0])
-        return cv2.Rodrigues(axis * self.tilt)[0]
+        return cv2.Rodrigues(axis * self.tilt)[0] @ cv2.Rodrigues(np.array([0, 0, self.roll]))[0]
 
 
 @dataclass(frozen=True)
 class RandomViews:
-    """A source of views through one lens. Its angles are in degrees, as users give them."""
+    """A source of views through one lens. Its angles are in degrees, as users give them.
+
+    With a `pose`, each photo stands upright on that camera's horizon.
+    """
 
     lens: Lens
     field_of_view: tuple[float, float] = FIELD_OF_VIEW
     max_tilt: float = MAX_TILT
+    pose: Pose | None = None
 
     def __post_init__(self) -> None:
         span, width, height = self.field_of_view, self.lens.width, self.lens.height
@@ -97,12 +104,23 @@ class RandomViews:
 
         The tilt is uniform. Directions uniform over the image would nearly all lie at the rim.
         """
-        tilts = rng.uniform(0, min(np.radians(self.max_tilt), _reach(self.lens)), 64)
+        most = min(np.radians(self.max_tilt), lens_reach(self.lens))
+        tilts = rng.uniform(0, most, 64)
         bearings = rng.uniform(0, 2 * np.pi, 64)
+        if self.pose:
+            level = np.array([self.pose.axes.T @ looking(heading) for heading in bearings])
+            x, y, z = level[..., 2].T
+            tilts, bearings = np.arccos(z.clip(-1, 1)), np.arctan2(y, x)
         middles = self.lens.project(_directions(tilts, bearings))
-        pick = ((middles > 0) & (middles < (self.lens.width, self.lens.height))).all(1).argmax()
-        span = np.radians(rng.uniform(*self.field_of_view))
-        return View(self.lens, size, span, tilts[pick], bearings[pick])
+        inside = ((middles > 0) & (middles < (self.lens.width, self.lens.height))).all(1)
+        if not (inside := inside & (tilts <= most)).any() and self.pose:
+            raise InputError('at this pose the horizon is not in the frame')
+        pick, span = inside.argmax(), np.radians(rng.uniform(*self.field_of_view))
+        view = View(self.lens, size, span, tilts[pick], bearings[pick])
+        if not self.pose:
+            return view
+        x, y, _ = view.rotation.T @ level[pick, :, 0]
+        return replace(view, roll=np.arctan2(y, x))
 
 
 def warp_outlines(outlines: np.ndarray, view: View) -> np.ndarray:
@@ -145,7 +163,7 @@ def _directions(angle: np.ndarray | float, bearing: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _reach(lens: Lens) -> float:
+def lens_reach(lens: Lens) -> float:
     """The greatest angle rendered: at the farthest corner, or where the lens ends."""
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (lens.width, lens.height)
     return float(min(lens.angles(corners).max(), 0.999 * lens.max_angle, _MAX_ANGLE))
@@ -159,7 +177,7 @@ def _pixel_rays(lens: Lens) -> np.ndarray:
     for top in range(0, lens.height, 64):  # In bands, to keep the float64 temporaries small.
         y = np.arange(top, min(top + 64, lens.height)) + 0.5
         band = lens.unproject(np.stack(np.meshgrid(x, y), axis=-1))
-        band[band[..., 2] < np.cos(_reach(lens))] = 0
+        band[band[..., 2] < np.cos(lens_reach(lens))] = 0
         rays[:, top : top + 64] = band.transpose(2, 0, 1)
     rays.flags.writeable = False
     return rays
@@ -167,7 +185,7 @@ def _pixel_rays(lens: Lens) -> np.ndarray:
 
 def _seen_region(view: View) -> shapely.Geometry:
     """The part of the photo whose rays lie within the reach of the lens."""
-    photo, reach = shapely.box(0, 0, *view.size), _reach(view.lens)
+    photo, reach = shapely.box(0, 0, *view.size), lens_reach(view.lens)
     half_diagonal = np.arctan(np.hypot(*view.size) / 2 / view.focal)
     if view.tilt + half_diagonal <= reach:
         return photo

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from ..errors import InputError
 from ..files import free_path, write_text
+from ..weights import SHIPPED
 
 _SAVES = ('epoch_*.pth', 'iter_*.pth')
 _BEST = 'best_*.pth'
@@ -64,7 +65,7 @@ def best_save(folder: Path) -> Path | None:
 
 def find_checkpoint(source: str | Path, best: bool = False) -> str | Path:
     """A checkpoint as it is given, or a work directory's last one or else its `best` one."""
-    if not os.path.isdir(source):
+    if not os.path.isdir(source) or (str(source) in SHIPPED and not _runs(source)):
         return source
     run = latest_run(source)
     choices = [last_save(run), best_save(run)]

@@ -15,6 +15,7 @@ import torch
 from mmengine.runner import CheckpointLoader
 from msgspec import field
 
+from .. import weights
 from ..errors import InputError, Layout, naming, require_layout
 from . import restricted_pickle
 
@@ -63,9 +64,9 @@ def _load_safetensors(path: Path) -> dict[str, Any]:
         raise InputError(f'cannot be loaded as a checkpoint: {error}') from error
 
 
-def load_from_file(filename: str | Path, map_location: Any = 'cpu') -> dict[str, Any]:
-    """A `.pth` or `.safetensors` file, as tensors and plain data."""
-    path = Path(filename).expanduser()
+def read_file(filename: str | Path, map_location: Any = 'cpu') -> dict[str, Any]:
+    """A `.pth` or `.safetensors` file, or a shipped model's, as tensors and plain data."""
+    path = weights.resolve(filename)
     with naming(path):
         if path.suffix.lower() == '.safetensors':
             return _load_safetensors(path)
@@ -75,6 +76,15 @@ def load_from_file(filename: str | Path, map_location: Any = 'cpu') -> dict[str,
         require_layout(checkpoint, _Checkpoint)
         checkpoint.get('meta', {}).pop('config', None)  # `Runner.resume` would execute this text.
         checkpoint.get('message_hub', {}).get('log_scalars', {}).clear()
+    return checkpoint
+
+
+def load_from_file(filename: str | Path, map_location: Any = 'cpu') -> dict[str, Any]:
+    """As `read_file`, with the backbone that a shipped model leaves out."""
+    checkpoint = read_file(filename, map_location)
+    with naming(filename):
+        if backbone := weights.borrowed(checkpoint):
+            checkpoint.setdefault('state_dict', {}).update(weights.fetch_backbone(backbone))
     return checkpoint
 
 

@@ -34,3 +34,11 @@ def check_device() -> None:
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f'{VARIABLE}={device}: this device cannot be used: {cause}') from error
+
+
+def usable_device(name: str | torch.device) -> torch.device:
+    """The device of this name, which must be there."""
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f'the device {name} cannot be used: {error}') from error

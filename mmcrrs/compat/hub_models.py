@@ -1,7 +1,8 @@
-"""Vision transformers from `transformers`, alike in its versions 4 and 5."""
+"""Pretrained models from `transformers`, alike in its versions 4 and 5."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -58,7 +59,9 @@ def _attend(
 
 
 @contextmanager
-def _fetching(name: str) -> Iterator[Any]:
+def _fetching(
+    name: str, kind: str = 'backbone', option: str = 'model.backbone.name'
+) -> Iterator[Any]:
     """Give `transformers` without its progress bars, and say what to do about a missing model."""
     library = _transformers()
     had_bars = library.logging.is_progress_bar_enabled()
@@ -67,8 +70,8 @@ def _fetching(name: str) -> Iterator[Any]:
         yield library
     except (OSError, ValueError) as error:
         raise InputError(
-            f'the backbone {name} cannot be loaded. Without a network, copy its config.json and '
-            'model.safetensors from huggingface.co into a folder, and set model.backbone.name to '
+            f'the {kind} {name} cannot be loaded. Without a network, copy its config.json and '
+            f'model.safetensors from huggingface.co into a folder, and set {option} to '
             f'that folder. The cause: {str(error).splitlines()[0]}'
         ) from error
     finally:
@@ -112,6 +115,29 @@ def pretrained_weights(name: str) -> dict[str, Tensor]:
         return library.AutoModel.from_pretrained(
             name, use_safetensors=True, trust_remote_code=False
         ).state_dict()
+
+
+def pretrained_sam(name: str) -> Any:
+    """SAM 2 or 2.1, for single images."""
+    if find_spec('transformers') is None or not hasattr(_transformers(), 'Sam2Model'):
+        raise InputError(
+            'SAM 2.1 needs transformers 4.56 or later, and that needs torch 2.2 or later: '
+            "`pip install 'transformers>=4.56'`. Beside an older torch, make the outlines in a "
+            'second environment, such as the one that `make install` builds.'
+        )
+    with _fetching(name, 'model', '--model') as library:
+        verbosity = library.logging.get_verbosity()
+        library.logging.set_verbosity_error()  # It would list each weight that serves videos.
+        try:
+            kind = library.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
+            loaded = kind in ('sam2', 'sam2_video') and library.Sam2Model.from_pretrained(
+                name, use_safetensors=True, output_loading_info=True
+            )
+        finally:
+            library.logging.set_verbosity(verbosity)
+    if not loaded or loaded[1]['missing_keys']:
+        raise InputError(f'{name} is not a whole SAM 2 or SAM 2.1 model')
+    return loaded[0]
 
 
 def hub_names(model: nn.Module) -> dict[str, str]:

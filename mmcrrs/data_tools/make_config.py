@@ -13,12 +13,15 @@ from typing import Any
 import numpy as np
 from mmengine import Config
 
+from ..checkpoints.history import History, record_digest
+from ..compat.checkpoint_loading import read_file
 from ..config.data import set_data_source
 from ..config.loading import find_config, load_config
 from ..config.pipelines import get_img_scale
 from ..config.reading import CONFIG_DIR, shipped_base
 from ..config.walking import nested_dicts
 from ..config.writing import Code, assignment
+from ..datasets.boxes import rectangle, refuse_boxes
 from ..datasets.coco_decoding import read_segmentations
 from ..datasets.coco_file import IGNORE_CLASS, CocoFile, Json
 from ..errors import InputError, naming
@@ -27,6 +30,7 @@ from ..pixels import image_size
 from ..tables import format_table
 
 DEFAULT_BASE = 'dinov2_s_crrs_cpu.py'
+DEFAULT_START = 'street'
 DEFAULT_VAL_RATIO = 0.2
 SIZE_SAMPLE = 2000
 # A base's epochs were chosen for its own data. On 30 images they would be over in 50 steps.
@@ -50,35 +54,36 @@ class _Part:
     def path(self) -> Path:
         return self.file.path.parent.resolve() / self.file.path.name
 
-    def count_objects(self) -> Counter[str]:
+    def objects(self, classes: Sequence[str] | None = None) -> list[Json]:
+        """The annotations that are neither ignored nor of another class."""
         pairs = zip(self.file.annotations, self.file.ignored(self.mask_crowds), strict=True)
-        with naming(self.path):
-            return Counter(
-                self.file.names.get(a['category_id'], '')
-                for a, ignored in pairs
-                if a['image_id'] in self.image_ids and not ignored
-            )
+        own = [a for a, ignored in pairs if a['image_id'] in self.image_ids and not ignored]
+        return [a for a in own if not classes or self.file.names.get(a['category_id']) in classes]
+
+    def count_objects(self) -> Counter[str]:
+        return Counter(self.file.names.get(a['category_id'], '') for a in self.objects())
 
     def object_sizes(self, classes: Sequence[str]) -> np.ndarray:
         """The √area of some objects of these classes, as shares of their image's longer side."""
         places = {
             image['id']: path for image, path in zip(self.file.images, self.paths, strict=True)
         }
-        pairs = zip(self.file.annotations, self.file.ignored(self.mask_crowds), strict=True)
-        own = [
-            a
-            for a, ignored in pairs
-            if a['image_id'] in self.image_ids
-            and self.file.names.get(a['category_id']) in classes
-            and not ignored
-        ]
-        sizes = []
+        own, sizes = self.objects(classes), []
         for annotation in own[:: 1 + len(own) // SIZE_SAMPLE]:
             with suppress(InputError):  # Training and `inspect_dataset` name every such fault.
                 size = image_size(places[annotation['image_id']])
                 (outline,) = read_segmentations([annotation.get('segmentation')], [''], size, [])
                 sizes.append(math.sqrt(outline.area) / max(size))
         return np.array([size for size in sizes if size])
+
+    def is_known_to(self, shipped: str) -> bool:
+        """Whether a shipped model was trained on any of these images."""
+        seen = History.from_meta(read_file(shipped)['meta']).images
+        return any(
+            record_digest(dict(image, img_path=path)) in seen
+            for image, path in zip(self.file.images, self.paths, strict=True)
+            if image['id'] in self.image_ids and os.path.isfile(path)
+        )
 
     def only(self, side: str, sides: Sequence[str]) -> '_Part':
         pairs = zip(self.file.images, sides, strict=True)
@@ -190,6 +195,21 @@ def _lines(
     yield assignment('train_dataloader', dict(batch_size=cfg.train_dataloader.batch_size))
 
 
+def _start(base: Path, cfg: Config, val: _Part) -> tuple[list[str], str]:
+    """The lines that choose the weights to start from, and a sentence on them."""
+    is_default = base.samefile(find_config(DEFAULT_BASE))
+    if cfg.get('warm_start', is_default and DEFAULT_START) != DEFAULT_START:
+        return [], ''
+    if val.is_known_to(DEFAULT_START):
+        return [assignment('warm_start', None)], (
+            f'\nTraining starts from the backbone alone: {DEFAULT_START} was trained on some of '
+            'the validation images.'
+        )
+    return [assignment('warm_start', DEFAULT_START)], (
+        f'\nTraining starts from {DEFAULT_START}, with its classes carried over by name.'
+    )
+
+
 def _describe(classes: list[str], train: _Part, val: _Part, summary: str) -> str:
     trained, held = train.count_objects(), val.count_objects()
     rows = [(name, trained[name], held[name]) for name in classes]
@@ -198,6 +218,11 @@ def _describe(classes: list[str], train: _Part, val: _Part, summary: str) -> str
     if not train.mask_crowds:
         lines.append(
             "Masks with iscrowd: 1 are objects, as in CVAT. The config's mask_crowds says so."
+        )
+    if all(rectangle(annotation) for annotation in train.objects(classes)):
+        lines.append(
+            'Every outline is a rectangle, so the model will draw rectangles. If they stand for '
+            'boxes, run outline_boxes with --rectangles first.'
         )
     others = [name for name in train.file.names.values() if name not in (*classes, IGNORE_CLASS)]
     for text, names in (
@@ -256,8 +281,12 @@ def make_config(
     for part in parts:
         part.mask_crowds = mask_crowds
     classes = _choose_classes(whole, classes)
+    with naming(annotations):
+        refuse_boxes(whole.file, whole.objects(classes))
     train, held, split, summary = _pair(*parts) if val else _split(whole, val_ratio, seed)
-    cfg, description = load_config(base), _describe(classes, train, held, summary)
+    with naming(annotations):
+        description = _describe(classes, train, held, summary)
+    cfg = load_config(base)
     with naming(base):
         if any('ann_file' in m for m in nested_dicts([cfg.get('val_evaluator')])):
             raise InputError('its metric reads a file of its own: use PolygonMetric in the base')
@@ -266,6 +295,7 @@ def make_config(
                 "it trains on MMDetection's masks, which a CocoPolygonDataset does not give. "
                 'Inherit from it by hand, and point its CocoDataset at your files.'
             )
-        text = '\n'.join(_lines(base, cfg, classes, train, held, split))
-    write_text(out, text + '\n')
-    return description
+        lines = list(_lines(base, cfg, classes, train, held, split))
+    start, remark = _start(base, cfg, held)
+    write_text(out, '\n'.join([*lines, *start, '']))
+    return description + remark

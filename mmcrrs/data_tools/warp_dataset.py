@@ -3,7 +3,8 @@
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ import shapely
 
 from ..cameras.calibration import read_lens, woodscape_intrinsic
 from ..cameras.lens import WOODSCAPE_FRONT, Lens, OpenCVFisheyeLens, PolynomialLens
-from ..cameras.warp import MAX_SIDE, RandomViews, warp_image, warp_outlines
+from ..cameras.pose import Pose
+from ..cameras.warp import FIELD_OF_VIEW, MAX_SIDE, RandomViews, warp_image, warp_outlines
 from ..datasets.base import Record
+from ..datasets.boxes import refuse_boxes
 from ..datasets.coco import CocoPolygonDataset
 from ..datasets.coco_encoding import encode_outline
 from ..datasets.coco_file import CocoFile, Json
@@ -43,6 +46,8 @@ def warp_dataset(
     width: int | None = None,
     views: int = 1,
     seed: int = 0,
+    pose: Sequence[float] | None = None,
+    field_of_view: tuple[float, float] = FIELD_OF_VIEW,
 ) -> Counter[str]:
     """Render each photo `views` times into `out`, and count what was written and left out.
 
@@ -57,6 +62,8 @@ def warp_dataset(
         width: of the images to write. The default is the calibration's.
         views: how many images to make of each photo.
         seed: picks the views.
+        pose: the camera's pitch, roll and height. Each photo then stands upright on its horizon.
+        field_of_view: the least and the most degrees that a photo's longer side spans.
     """
     annotations, out = Path(annotations), Path(out)
     if not 1 <= views <= MAX_VIEWS:
@@ -66,7 +73,8 @@ def warp_dataset(
     with naming(out):
         if out.exists() and any(out.iterdir()):
             raise InputError('the folder is not empty; choose a new one')
-    source = RandomViews(_sized_lens(calibration, width))
+    stated = None if pose is None else Pose.stated(pose)
+    source = RandomViews(_sized_lens(calibration, width), field_of_view, pose=stated)
     file = CocoFile(annotations)
     dataset, photos = _read(file, images)
     origins = _origins(file, file.locate(photos))
@@ -83,7 +91,8 @@ def warp_dataset(
         folder.mkdir(parents=True)
         rendered = _render(dataset, source, views, seed)
         warped = _write_images(file.content, origins, rendered, folder, prefix, counts)
-        (folder / CALIBRATION).write_text(json.dumps(_calibration(source.lens)), encoding='utf-8')
+        camera = _calibration(source.lens) | (dict(extrinsic=asdict(stated)) if stated else {})
+        (folder / CALIBRATION).write_text(json.dumps(camera), encoding='utf-8')
         Path(scratch, 'set', annotations.name).write_text(json.dumps(warped), encoding='utf-8')
         Path(scratch, 'set').rename(out)
     return counts
@@ -119,6 +128,8 @@ def _read(file: CocoFile, images: str | Path | None) -> tuple[CocoPolygonDataset
         metainfo=dict(classes=list(dict.fromkeys(file.names.values()))),
         test_mode=True,
     )
+    with naming(file.path):
+        refuse_boxes(file, file.annotations)
     return dataset, images.resolve()
 
 

@@ -2,18 +2,21 @@
 
 import gc
 import logging
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeVar
 
 from mmdet.datasets import BaseDetDataset
 from mmengine.dist import all_gather_object, get_dist_info
 from mmengine.logging import print_log
 
-from ..cameras.calibration import read_lens
+from ..cameras.calibration import fit_lens, read_lens
 from ..cameras.lens import Lens
-from ..errors import InputError
+from ..errors import InputError, naming
 from .records import Findings
 
 T = TypeVar('T')
@@ -45,12 +48,22 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def _balanced(records: list[Record], share: float) -> list[Record]:
+    classes = [{i['bbox_label'] for i in r['instances'] if not i['ignore_flag']} for r in records]
+    counts = Counter(label for own in classes for label in own)
+    times = {label: math.ceil(math.sqrt(share * len(records) / n)) for label, n in counts.items()}
+    pairs = zip(records, classes, strict=True)
+    return [record for record, own in pairs for _ in range(max([1, *(times[c] for c in own)]))]
+
+
 class PolygonDataset(BaseDetDataset):
     """A dataset whose instances carry an `outline`.
 
     Args:
         calibration: a calibration file for the images that have none of their own.
         stretched: the images are the calibrated frames at other proportions, and not crops.
+        balance: in training, repeat the images of each class that is in less than this share of
+            them, √(balance / its share) times, rounded up.
         legacy_split: split by seed as 0.1.0 did. The runner sets it for that release's models.
         strict: stop on any unusable file. Without it such files are left out and listed in
             `findings.errors`, which is meant for inspecting data and not for training.
@@ -66,13 +79,16 @@ class PolygonDataset(BaseDetDataset):
         *,
         calibration: str | None = None,
         stretched: bool = False,
+        balance: float = 0,
         legacy_split: bool = False,
         strict: bool = True,
         **kwargs: Any,
     ) -> None:
         self.calibration, self.stretched, self.legacy_split = calibration, stretched, legacy_split
         self.legacy_size: int | None = None
-        self.strict = strict
+        if not isinstance(balance, int | float) or not 0 <= balance <= 1:
+            raise InputError(f'balance must be from 0 to 1, got {balance!r}')
+        self.strict, self.balance = strict, balance
         self.findings = Findings()
         classes = (kwargs.get('metainfo') or {}).get('classes', ())
         if isinstance(classes, str):
@@ -106,19 +122,17 @@ class PolygonDataset(BaseDetDataset):
         if self.calibration:
             lens = read_lens(self.calibration)
             for record in records:
-                record['lens'] = record.get('lens') or self.fitted(lens, record)
+                if 'lens' not in record:
+                    self.calibrate(record, lens, self.calibration)
         return records
 
-    def fitted(self, lens: Lens, record: Record) -> Lens:
-        """The lens at the size of a record's image."""
-        width, height = record['width'], record['height']
-        if abs(width * lens.height / (height * lens.width) - 1) > 0.02 and not self.stretched:
-            raise InputError(
-                f'{record["img_path"]} is {width}x{height}, but its calibration is of a '
-                f'{lens.width}x{lens.height} frame. A crop needs a calibration of its own. If the '
-                'whole frame was stretched, set stretched=True in the dataset.'
-            )
-        return lens.resized(width, height)
+    def calibrate(self, record: Record, lens: Lens, path: str | Path) -> None:
+        """Give a record the lens of this calibration file, at the size of its image."""
+        size = record['width'], record['height']
+        with naming(record['img_path']):
+            advice = ' If the whole frame was stretched, set stretched=True in the dataset.'
+            record['lens'] = lens.resized(*size) if self.stretched else fit_lens(lens, size, advice)
+        record['calibration'] = str(path)
 
     def _check_units(self, records: Sequence[Record]) -> None:
         corners = [max(instance['bbox']) for record in records for instance in record['instances']]
@@ -161,4 +175,4 @@ class PolygonDataset(BaseDetDataset):
         if not kept:
             reasons = self.findings.errors[:MAX_ERRORS_SHOWN]
             raise InputError('\n'.join([f'{self.ann_file or self.data_root}: no images', *reasons]))
-        return kept
+        return kept if self.test_mode else _balanced(kept, self.balance)

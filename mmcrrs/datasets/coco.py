@@ -13,7 +13,8 @@ from ..cameras.calibration import read_lens
 from ..cameras.lens import Lens
 from ..errors import InputError, naming, require_choice
 from .base import PolygonDataset, Record
-from .coco_decoding import read_segmentations
+from .boxes import refuse_boxes
+from .coco_decoding import read_shapes
 from .coco_file import IGNORE_CLASS, CocoFile, Json
 from .legacy_split import legacy_coco_splits
 from .records import NO_CLASS, Findings, checked_size, make_instances
@@ -25,7 +26,7 @@ class _Item(NamedTuple):
     image: Json
     path: Path
     objects: list[tuple[str, int, bool]]
-    segmentations: list[Any]
+    annotations: list[Json]
 
 
 @DATASETS.register_module()
@@ -36,7 +37,8 @@ class CocoPolygonDataset(PolygonDataset):
     name. MMDetection's `CocoDataset` follows the file's order instead, and passes over a misspelt
     class. `bbox` and `area` are not needed. An image record may name its `camera`, and its
     `calibration` file, which is relative to the same folder as its `file_name`. Annotations in the
-    category `__ignore__` are ignore regions for every class.
+    category `__ignore__` are ignore regions for every class. An object that has only a box is for
+    scoring: without `test_mode` it is an error.
 
     Args:
         ann_file: the JSON file.
@@ -99,7 +101,7 @@ class CocoPolygonDataset(PolygonDataset):
             elif category in labels:
                 name += f' ({file.names[category]} in {items[image].image["file_name"]})'
                 items[image].objects.append((name, labels[category], ignored))
-                items[image].segmentations.append(annotation.get('segmentation'))
+                items[image].annotations.append(annotation)
             else:
                 note = f'{file.names[category]!r}, not configured and so background'
                 self.findings.notes[note] += 1
@@ -127,16 +129,13 @@ class CocoPolygonDataset(PolygonDataset):
         return checked_size(path, image.get('width'), image.get('height'))
 
     def _read(self, lenses: Callable[[Path], Lens], item: _Item, findings: Findings) -> Record:
-        image, path, objects, segmentations = item
+        image, path, objects, annotations = item
         names, dropped = [name for name, *_ in objects], list[str]()
         with naming(self.ann_file):
             size = self._size(path, image)
-            for name, segmentation in zip(names, segmentations, strict=True):
-                if not segmentation:
-                    raise InputError(f'{name} has no segmentation, and a box is not an outline')
-            outlines = read_segmentations(segmentations, names, size, dropped)
+            outlines, extras = read_shapes(annotations, names, size, dropped)
             record = dict(img_id=image['id'], img_path=str(path), width=size[0], height=size[1])
-            record['instances'] = make_instances(outlines, objects, size, dropped)
+            record['instances'] = make_instances(outlines, objects, size, dropped, extras)
             record.update(
                 {
                     key: str(image[key])
@@ -146,7 +145,7 @@ class CocoPolygonDataset(PolygonDataset):
             )
             if 'calibration' in image:
                 calibration = Path(self._image_folder, image['calibration'].replace('\\', '/'))
-                record['lens'] = self.fitted(lenses(calibration), record)
+                self.calibrate(record, lenses(calibration), calibration)
         findings.dropped += [f'{self.ann_file}: {message}' for message in dropped]
         return record
 
@@ -166,4 +165,10 @@ class CocoPolygonDataset(PolygonDataset):
             items = self._items(file, paths)
         pairs = zip(items, self._sides(file, paths), strict=True)
         own = [item for item, side in pairs if side == self.split]
+        if not self.test_mode:
+            objects = (zip(item.annotations, item.objects, strict=True) for item in own)
+            try:
+                refuse_boxes(file, (a for pairs in objects for a, (*_, skip) in pairs if not skip))
+            except InputError as error:
+                self.findings.errors.insert(0, f'{self.ann_file}: {error}')
         return self.read_all(own, partial(self._read, cache(read_lens)))

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import shapely
 from pycocotools import mask as coco_mask
 
 from ..errors import InputError, Layout, naming, require_layout
-from ..geometry.outlines import mask_to_outline, rings_to_outlines
+from ..geometry.outlines import as_outlines, clip_outlines, mask_to_outline, rings_to_outlines
+from .boxes import is_box, read_box
+from .coco_file import Json
 from .records import parse_ring, short_rings
 
 
@@ -54,3 +57,30 @@ def read_segmentations(
     for position, outline in masks.items():
         outlines[position] = outline
     return outlines
+
+
+def read_shapes(
+    annotations: Sequence[Json], names: Sequence[str], size: tuple[int, int], dropped: list[str]
+) -> tuple[np.ndarray, list[Json]]:
+    """As `read_segmentations`, where a box stands for a missing one. Also more keys for each.
+
+    Those are `box_kind` for a box or a made outline, and for the latter also its `box`, as WKB, and
+    whether it was `rejected`.
+    """
+    segmentations: list[Any] = [[] if is_box(a) else a['segmentation'] for a in annotations]
+    outlines = read_segmentations(segmentations, names, size, dropped)
+    extras: list[Json] = [{} for _ in annotations]
+    for index, (annotation, name) in enumerate(zip(annotations, names, strict=True)):
+        if not (is_box(annotation) or annotation.get('labelled_by')):
+            continue
+        with naming(name):
+            box = read_box(annotation)
+        extras[index]['box_kind'] = box.kind
+        if is_box(annotation):
+            outlines[index] = box.outline
+        else:
+            (inside,) = clip_outlines(as_outlines([box.outline]), *size)
+            extras[index].update(
+                box=shapely.to_wkb(inside), rejected=bool(annotation.get('rejected'))
+            )
+    return outlines, extras

@@ -133,6 +133,7 @@ class CocoFile:
         """
         with naming(self.path):
             own = [a for a in self.annotations if self.names.get(a['category_id']) != IGNORE_CLASS]
+            own = [a for a in own if not a.get('rejected')]  # `outline_boxes` has flagged these.
             flagged = [a for a in own if _flag(a, 'iscrowd')]
             if not flagged or any(_is_mask(a) != _flag(a, 'iscrowd') for a in own):
                 return False

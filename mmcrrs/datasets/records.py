@@ -80,6 +80,7 @@ def make_instances(
     objects: Sequence[tuple[str, int, bool]],
     size: tuple[int, int],
     dropped: list[str],
+    extras: Sequence[dict[str, Any]] = (),
 ) -> list[dict[str, Any]]:
     """MMDetection's `instances`, each with its `outline` as WKB, clipped to the image.
 
@@ -88,15 +89,18 @@ def make_instances(
         objects: for each, its name in messages, its label and whether it is to be ignored.
         size: the image's width and height.
         dropped: receives a message for each outline that is left with no area.
+        extras: further keys for each.
     """
     outlines = clip_outlines(outlines, *size)
     columns = shapely.area(outlines), shapely.bounds(outlines).tolist(), shapely.to_wkb(outlines)
     instances = []
-    for (name, label, ignore), area, box, wkb in zip(objects, *columns, strict=True):
+    extras = extras or [{}] * len(objects)
+    for (name, label, ignore), more, area, box, wkb in zip(objects, extras, *columns, strict=True):
         if area < MIN_AREA:
             dropped.append(f'{name} has no area inside the image')
         else:
-            instances.append(dict(bbox=box, bbox_label=label, ignore_flag=int(ignore), outline=wkb))
+            own = dict(bbox=box, bbox_label=label, ignore_flag=int(ignore), outline=wkb)
+            instances.append(own | more)
     return instances
 
 

@@ -59,16 +59,21 @@ def _is_frame(name: str) -> bool:
     return any(map(str.isdigit, name))
 
 
-def find_frames(root: Path) -> Frames:
+def camera_name(frame: str) -> str | None:
+    """The camera that a frame's name ends in."""
+    return camera if (camera := frame.rpartition('_')[2].upper()) in CAMERAS else None
+
+
+def find_frames(root: Path, labels: str = 'instance_annotations', suffix: str = '.json') -> Frames:
     """The files of a download, as it unpacks or with its doubled folders flattened."""
     images = _files(root, ['rgb_images'], IMAGE_SUFFIXES)
-    annotations = _files(root, ['instance_annotations'], ('.json',))
+    annotations = _files(root, [labels], (suffix,))
     if images is None or annotations is None:
-        folder = 'rgb_images' if images is None else 'instance_annotations'
+        folder = 'rgb_images' if images is None else labels
         raise InputError(NO_DATA.format(root=root, folder=folder))
     frames = {n: annotations[n] for n in sorted(annotations) if n in images or _is_frame(n)}
     if not frames:
-        raise InputError(f'{root}: instance_annotations holds no file such as 00001_FV.json')
+        raise InputError(f'{root}: {labels} holds no file such as 00001_FV{suffix}')
     calibrations = _files(root, ['calibration_data', 'calibration'], ('.json',))
     return Frames(images, frames, calibrations or {})
 
@@ -159,10 +164,10 @@ class WoodScapeDataset(PolygonDataset):
                 )
             record = read_annotation(path, images[name], labels, findings)
             record.update(img_id=ids[name], img_path=str(images[name]), file_name=images[name].name)
-            if (camera := name.rpartition('_')[2].upper()) in CAMERAS:
+            if camera := camera_name(name):
                 record['camera'] = camera
             if name in lenses:
-                record['lens'] = self.fitted(read_lens(lenses[name]), record)
+                self.calibrate(record, read_lens(lenses[name]), lenses[name])
             return record
 
         records = self.read_all(self._names(frames), read)

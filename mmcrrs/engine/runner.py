@@ -19,7 +19,14 @@ from torch.utils.data import DataLoader
 
 from ..checkpoints.format import inference_settings, stored_bit_depth
 from ..checkpoints.history import History, LegacyRun, is_seeded
-from ..checkpoints.work_dir import claim_folder, holds_a_run, latest_checkpoint, write_new
+from ..checkpoints.work_dir import (
+    claim_folder,
+    find_checkpoint,
+    holds_a_run,
+    latest_checkpoint,
+    write_new,
+)
+from ..compat.checkpoint_loading import read_file
 from ..compat.coco_metric import align_coco_metric
 from ..compat.runner import CompatRunner
 from ..config.mistakes import check_loader
@@ -32,7 +39,8 @@ from ..datasets.wrappers import Selection, records, settle_bit_depth
 from ..errors import InputError, require_count
 from ..models.backbones import HubBackbone
 from ..models.interfaces import NeedsTargets
-from . import loops, muon  # noqa: F401  (They register their classes.)
+from ..weights import is_shipped
+from . import loops, muon, views_loop  # noqa: F401  (They register their classes.)
 from .console import ConsoleFilter, ConsoleHook
 from .data_checks import (
     check_caps,
@@ -125,9 +133,12 @@ class PolygonRunner(CompatRunner):
     def _source(self) -> dict[str, Any]:
         """The `meta` of the checkpoint that the model starts from, before that is loaded."""
         source = self._load_from or (self._resume and latest_checkpoint(self.work_dir))
-        source = source or (self._training and self.cfg.get('warm_start'))
-        meta = source and CheckpointLoader.load_checkpoint(str(source), 'cpu').get('meta')
-        return meta or {}
+        if not source and self._training and self.cfg.get('warm_start'):
+            source = find_checkpoint(self.cfg.warm_start, best=True)
+        if not (source := source or (self.cfg.get('test_cfg') or {}).get('shipped')):
+            return {}
+        read = read_file if is_shipped(source) else CheckpointLoader.load_checkpoint
+        return read(str(source), 'cpu').get('meta') or {}
 
     @cached_property
     def history(self) -> History:

@@ -1,9 +1,10 @@
 """What `tools/train.py` and `tools/test.py` do."""
 
+import copy
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from ..datasets.wrappers import records
 from ..errors import InputError
 from ..files import free_path, read_json, write_text
 from ..visualization import PolygonVisualizer
+from ..weights import is_shipped
 from .runner import PolygonRunner
 
 # A run that ends on NaN leaves this file in its folder, with the cause.
@@ -91,17 +93,35 @@ def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> 
 
 
 def run_test(
-    cfg: Config, checkpoint: str | Path, show_dir: str | Path | None = None, out: str | None = None
+    cfg: Config,
+    checkpoint: str | Path,
+    show_dir: str | Path | None = None,
+    out: str | None = None,
+    *,
+    views: str | None = None,
+    calibration: str | Path | None = None,
+    pose: Sequence[float] | None = None,
 ) -> dict[str, float]:
     """Score a checkpoint, and return the metrics, which also go to `test_metrics.json`.
 
     Args:
         cfg: from `load_config`.
-        checkpoint: a file, a URL, or a work directory for its latest save.
+        checkpoint: a file, a URL, a work directory for its latest save, or 'street'. That brings
+            its own model, and its classes are matched to the config's by name.
         show_dir: write a picture of each image's predictions here.
         out: pickle the predictions to this `.pkl` file, as MMDetection's `test.py` does.
+        views: as for `PolygonInferencer`, and so are `calibration` and `pose`. The default
+            calibrations are the dataset's.
     """
+    cfg = copy.deepcopy(cfg)
     cfg.resume, cfg.load_from = False, str(find_checkpoint(checkpoint))
+    shipped = cfg.load_from if is_shipped(cfg.load_from) else None
+    if shipped or views not in (None, 'whole'):
+        looking = dict(views=views, calibration=calibration and str(calibration), pose=pose)
+        cfg.test_cfg = dict(type='ViewsTestLoop', shipped=shipped, **looking)
+        cfg.load_from = None if shipped else cfg.load_from
+    elif calibration or pose:
+        raise InputError('--calibration and --pose are for --views, which is whole by default')
     if show_dir is not None:
         hook = dict(type='DetVisualizationHook', draw=True, test_out_dir=os.path.abspath(show_dir))
         cfg.merge_from_dict({'default_hooks.visualization': hook})

@@ -6,15 +6,18 @@ The tests hold this to its results.
 Shapes: D detections, G objects, S subsets, T thresholds.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 import torch
 
 from ..cameras.lens import Lens
 from ..datasets.records import NO_CLASS
 from ..geometry.jit import kernel
-from ..geometry.overlap import pair_areas
+from ..geometry.outlines import outlines_to_rings, repair
+from ..geometry.overlap import box_to_polygon, pair_areas, polygon_boxes
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 # An IoU that is exactly a threshold must not miss it through rounding.
@@ -129,16 +132,20 @@ def _best_of_each_class(detections: Shapes, max_dets: int | None) -> Shapes:
     return Shapes(*(column[order] for column in detections))
 
 
-def match_image(
-    detections: Shapes,
-    truth: Shapes,
-    size: tuple[int, int],
-    lens: Lens | None,
-    max_dets: int | None,
-) -> Matches:
-    """Match up to `max_dets` detections of each class, in an image of this width and height."""
-    detections = _best_of_each_class(detections, max_dets)
-    found, real = _measure(detections.rings), _measure(truth.rings)
+def enclosed(rings: np.ndarray, kind: str | None) -> np.ndarray:
+    """Each ring's smallest 'upright' or 'rotated' box, or with None the ring itself."""
+    if kind == 'upright':
+        return box_to_polygon(polygon_boxes(torch.from_numpy(rings))).numpy()
+    if kind == 'rotated':
+        return outlines_to_rings(repair(shapely.oriented_envelope(shapely.multipoints(rings))))
+    return rings
+
+
+def _overlaps(
+    detections: Shapes, truth: Shapes, real: np.ndarray, size: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The IoU (D, G), given the objects' measures, and the detections' areas and centroids."""
+    found = _measure(detections.rings)
     areas, crowd = _visible_areas(detections.rings, found, size), truth.values
     related = (truth.labels[:, None] == detections.labels) | (truth.labels == NO_CLASS)[:, None]
     for axis in (0, 1):
@@ -149,8 +156,31 @@ def match_image(
     iou = np.zeros(related.shape[::-1])
     # Against a crowd, what counts is the share of the detection that lies inside it.
     iou[d, g] = shared / np.maximum(areas[d] + np.where(crowd[g], 0, real[g, 4] - shared), 1e-12)
+    return iou, areas, found[:, 5:]
+
+
+def match_image(
+    detections: Shapes,
+    truth: Shapes,
+    size: tuple[int, int],
+    lens: Lens | None,
+    max_dets: int | None,
+    kinds: Sequence[str | None] = (),
+) -> Matches:
+    """Match up to `max_dets` detections of each class, in an image of this width and height.
+
+    `kinds` says which objects are boxes. A detection meets each of those as `enclosed` gives it.
+    """
+    detections, real = _best_of_each_class(detections, max_dets), _measure(truth.rings)
+    crowd, iou = truth.values, np.zeros((len(detections.rings), len(real)))
+    # The most common kind comes last, and so gives the detections their sizes.
+    for kind in sorted(dict.fromkeys(kinds), key=kinds.count) or [None]:
+        own = [index for index, other in enumerate(kinds) if other == kind] or slice(None)
+        shapes = detections._replace(rings=enclosed(detections.rings, kind))
+        objects = Shapes(*(column[own] for column in truth))
+        iou[:, own], areas, centres = _overlaps(shapes, objects, real[own], size)
     member = _memberships(
-        np.concatenate([areas, real[:, 4]]), np.concatenate([found[:, 5:], real[:, 5:]]), size, lens
+        np.concatenate([areas, real[:, 4]]), np.concatenate([centres, real[:, 5:]]), size, lens
     )
     counts = member[len(areas) :] & ~crowd[:, None]
     outcomes = _greedy(iou, crowd, counts, member[: len(areas)], THRESHOLDS - TOLERANCE)

@@ -15,6 +15,7 @@ from ..datasets.coco_file import CocoFile, Json
 from ..errors import InputError, Layout, naming, require_layout
 from ..files import read_json
 from ..geometry import outlines_to_rings
+from ..pairing import plain_name
 from .image_pairs import pair_images
 from .metric import PolygonMetric
 
@@ -53,11 +54,31 @@ def _check_coverage(
         _warn(f'Not annotated, and left out: {len(extra)} predicted image(s), first {extra[0]}')
 
 
-def _group(file: CocoFile, classes: Sequence[str]) -> dict[Any, list[tuple[str, int, Json]]]:
+def _scored_names(
+    file: CocoFile, classes: Sequence[str], rename: Mapping[str, str]
+) -> dict[Any, str]:
+    """Each category's name as the truth spells it."""
+    if unknown := [name for name in rename if name not in file.names.values()]:
+        raise InputError(f'--rename names {unknown}, but it has only {list(file.names.values())}')
+    spelling = {plain_name(name): name for name in classes}
+    if unknown := [name for name in rename.values() if plain_name(name) not in spelling]:
+        raise InputError(f'--rename gives {unknown}, but the truth has only {list(classes)}')
+    names = {key: rename.get(name, name) for key, name in file.names.items()}
+    free = {plain: name for plain, name in spelling.items() if name not in file.names.values()}
+    return {key: n if n in classes else free.get(plain_name(n), n) for key, n in names.items()}
+
+
+def _group(
+    file: CocoFile, classes: Sequence[str], rename: Mapping[str, str]
+) -> dict[Any, list[tuple[str, int, Json]]]:
     """Each image's detections of the scored classes, as (name in messages, label, entry)."""
-    names, labels = file.names, {name: label for label, name in enumerate(classes)}
+    names = _scored_names(file, classes, rename)
+    labels = {name: label for label, name in enumerate(classes)}
     if labels.keys().isdisjoint(names.values()):
-        raise InputError(f'none of its categories, {list(names.values())}, is in {list(classes)}')
+        raise InputError(
+            f'none of its categories, {list(names.values())}, is in {list(classes)}: pair them '
+            'with --rename'
+        )
     if absent := [name for name in classes if name not in names.values()]:
         _warn(f'The predictions have no category for {absent}: such objects count as missed')
     groups: dict[Any, list[tuple[str, int, Json]]] = {image['id']: [] for image in file.images}
@@ -148,6 +169,7 @@ def score_file(
     only_listed: bool = False,
     by_name: bool = False,
     score_trained: bool = False,
+    rename: Mapping[str, str] | None = None,
 ) -> dict[str, float]:
     """Log the tables, and return the metrics under the keys that `test.py` gives them.
 
@@ -159,6 +181,7 @@ def score_file(
         only_listed: leave out annotated images that the file does not list, and do not refuse it.
         by_name: see `pair_images`.
         score_trained: also score the images that the file marks as `trained_on`.
+        rename: for some of the file's categories, the class that each stands for.
     """
     path, info, notes = file.path, file.content['info'], Counter[str]()
     metrics = metrics or [PolygonMetric()]
@@ -170,7 +193,7 @@ def score_file(
         images = {image['id']: image for image in file.images}
         ids = pair_images(images, records, info.get('folder', ''), by_name)
         _check_coverage(images, records, ids, only_listed)
-        groups = _group(file, dataset.metainfo['classes'])
+        groups = _group(file, dataset.metainfo['classes'], rename or {})
         for index in sorted(_without_trained(ids, images, score_trained)):
             sample = _sample(records[index], groups[ids[index]], notes)
             for metric in metrics:

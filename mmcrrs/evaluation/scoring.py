@@ -85,6 +85,7 @@ def score_predictions(
     ids_from: str | Path | None = None,
     only_listed: bool = False,
     by_name: bool = False,
+    rename: Mapping[str, str] | None = None,
 ) -> dict[str, float]:
     """The polygon mAP of a predictions file, under `test.py`'s keys.
 
@@ -96,6 +97,7 @@ def score_predictions(
         ids_from: the COCO file that a results list's ids refer to, if that is not the truth.
         only_listed: score only the annotated images that the predictions list.
         by_name: pair images by their file names alone, whatever their folders and content.
+        rename: for some predicted classes, their names in the truth.
     """
     truth = Path(truth)
     metrics: list[PolygonMetric] = []
@@ -114,4 +116,4 @@ def score_predictions(
     # A file or a folder is scored whole, since it makes no claim to be a validation set.
     trained = not is_config or bool(cfg.get('score_trained'))
     options = dict(only_listed=only_listed, by_name=by_name, score_trained=trained)
-    return score_file(found, dataset, metrics, **options)
+    return score_file(found, dataset, metrics, **options, rename=rename)

@@ -52,10 +52,16 @@ def _as_ring(loop: shapely.Polygon, like: np.ndarray) -> np.ndarray:
     return points[np.minimum(np.arange(len(like)), len(points) - 1)]
 
 
+def largest_ring(outline: shapely.Geometry, like: np.ndarray) -> np.ndarray:
+    """The shell of an outline's largest part, with the length and type of the ring `like`."""
+    parts = shapely.get_parts(outline)
+    return _as_ring(shapely.Polygon(parts[shapely.area(parts).argmax()].exterior), like)
+
+
 def _largest_loop(ring: np.ndarray) -> np.ndarray:
-    parts = shapely.get_parts(repair([shapely.Polygon(ring)])[0])
-    if len(parts) and shapely.area(parts).max() > EPS:
-        loop = _as_ring(shapely.Polygon(parts[shapely.area(parts).argmax()].exterior), ring)
+    (outline,) = repair([shapely.Polygon(ring)])
+    if shapely.area(shapely.get_parts(outline)).max(initial=0) > EPS:
+        loop = largest_ring(outline, ring)
         if shapely.Polygon(loop).is_valid:  # Rounding can make edges cross again.
             return loop
     hull = shapely.multipoints(ring).convex_hull.buffer(0.5, quad_segs=1)

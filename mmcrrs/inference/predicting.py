@@ -1,12 +1,12 @@
 """What `tools/predict.py` does."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from rich.progress import track
 
 from ..datasets.likeness import file_digest
@@ -17,13 +17,15 @@ from ..pixels import IMAGE_SUFFIXES, read_image
 from ..version import __version__
 from ..visualization.picture_files import remove_pictures, write_picture
 from .images import list_images
-from .inferencer import PolygonInferencer, batches
+from .inferencer import Framed, PolygonInferencer, batches, is_video
 from .prediction_file import prediction_file
 from .video import VIDEO_SUFFIXES, VideoReader, video_writer
 
 JSON_NAME, VIDEO_NAME, PICTURE_FOLDER = 'predictions.json', 'predictions.mp4', 'pictures'
-# An image's entry in the JSON file, less its size, and its pixels; None if they are unreadable.
-Item = tuple[dict[str, Any], np.ndarray | None]
+# Of a run in which nothing could be done.
+MAX_FAILURES_SHOWN = 10
+# An image's entry in the JSON file, less its size, and its pixels; None if they are unusable.
+Item = tuple[dict[str, Any], Framed | None]
 
 
 @dataclass
@@ -34,6 +36,7 @@ class PredictionReport:
         images: how many images or frames were done.
         detections: how many the JSON file holds.
         failures: a message for each input that could not be read in full.
+        modes: how many images got each mode of views.
         passed_over: the names in the input folder that are not images.
     """
 
@@ -41,6 +44,7 @@ class PredictionReport:
     detections: int = 0
     failures: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
+    modes: Counter[str] = field(default_factory=Counter)
 
 
 def _read_images(
@@ -50,7 +54,8 @@ def _read_images(
     for path in paths:
         entry: dict[str, Any] = {'file_name': path.name}
         try:
-            image, entry['digest'] = read_image(path, bit_depth), file_digest(path)
+            image = inferencer.framed(read_image(path, bit_depth), path)
+            entry['digest'] = file_digest(path)
         except InputError as error:
             report.failures.append(str(error))
             image = None
@@ -59,9 +64,13 @@ def _read_images(
         yield entry, image
 
 
-def _read_frames(video: VideoReader, report: PredictionReport) -> Iterator[Item]:
+def _read_frames(
+    video: VideoReader, inferencer: PolygonInferencer, report: PredictionReport
+) -> Iterator[Item]:
+    viewer = inferencer.viewer.for_video()
     for index, frame in enumerate(video):
-        yield {'file_name': f'frame_{index:06d}.png', 'frame_id': index}, frame
+        entry = {'file_name': f'frame_{index:06d}.png', 'frame_id': index}
+        yield entry, inferencer.framed(frame, video.path, viewer)
     if message := video.shortfall():
         report.failures.append(message)
 
@@ -76,7 +85,7 @@ def _open(source: Path, report: PredictionReport) -> tuple[list[Path], VideoRead
         raise InputError(f'{source}: no such file or folder')
     if source.suffix.lower() not in (known := IMAGE_SUFFIXES + VIDEO_SUFFIXES):
         raise InputError(f'{source}: expected a folder, or a name that ends in {", ".join(known)}')
-    return [source], VideoReader(source) if source.suffix.lower() in VIDEO_SUFFIXES else None
+    return [source], VideoReader(source) if is_video(source) else None
 
 
 def _remove_stale(out: Path, keep: list[Path]) -> None:
@@ -95,6 +104,7 @@ def run_prediction(
     batch_size: int = 1,
     pictures: bool = True,
     rays: bool = False,
+    from_above: bool = False,
     overwrite: bool = False,
 ) -> PredictionReport:
     """Write `predictions.json`, and `pictures/` or `predictions.mp4`, one batch at a time.
@@ -108,6 +118,7 @@ def run_prediction(
         batch_size: images at a time.
         pictures: draw the pictures or the video.
         rays: draw each polygon's centre and rays too.
+        from_above: beside each picture, draw where the objects touch the ground. It needs a pose.
         overwrite: replace the outputs of an earlier run, and remove those that are not made again.
     """
     out, settings, report = Path(out_dir), inferencer.settings, PredictionReport()
@@ -122,7 +133,11 @@ def run_prediction(
         legacy_split=settings.history.legacy_split,
         **({} if video else dict(folder=paths[0].absolute().parent.name)),
     )
-    items = _read_frames(video, report) if video else _read_images(paths, inferencer, report)
+    items = (
+        _read_frames(video, inferencer, report)
+        if video
+        else _read_images(paths, inferencer, report)
+    )
     items = iter(track(items, 'Predicting', total=video.length if video else len(paths)))
     written = [out / VIDEO_NAME] if video and pictures else []
     with ExitStack() as stack:
@@ -131,18 +146,21 @@ def run_prediction(
         if video and pictures:
             append = stack.enter_context(video_writer(out / VIDEO_NAME, video.fps, video.times))
         for batch in batches(((e, image) for e, image in items if image is not None), batch_size):
-            samples = inferencer.forward([inferencer.pipeline(i) for _, i in batch], score_thr)
-            for (entry, image), sample in zip(batch, samples, strict=True):
-                size = dict(width=image.shape[1], height=image.shape[0])
+            samples = inferencer.forward([framed for _, framed in batch], score_thr)
+            for (entry, (frame, _)), sample in zip(batch, samples, strict=True):
+                size = dict(width=frame.image.shape[1], height=frame.image.shape[0])
                 writer.add(entry | size, sample.pred_instances)
-                if pictures and video:
-                    append(inferencer.draw(image, sample, rays))
-                elif pictures:
-                    picture = inferencer.draw(image, sample, rays)
+                report.modes[frame.mode] += 1
+                if not pictures:
+                    continue
+                picture = inferencer.draw(frame.image, sample, rays, from_above)
+                if video:
+                    append(picture)
+                else:
                     written.append(out / PICTURE_FOLDER / entry['file_name'])
                     write_picture(written[-1], picture[..., ::-1])
         if not writer.num_images:
-            raise InputError('\n'.join(report.failures))
+            raise InputError('\n'.join(report.failures[:MAX_FAILURES_SHOWN]))
     if replacing:
         _remove_stale(out, keep=[*written, *paths])
     report.images, report.detections = writer.num_images, writer.num_annotations

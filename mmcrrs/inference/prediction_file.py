@@ -32,7 +32,7 @@ class PredictionWriter:
         polygons = untangle(pred.polygons.cpu().double().round(decimals=DECIMALS)).numpy()
         areas = shapely.area(shapely.polygons(polygons)).round(DECIMALS).tolist()
         columns = polygons, areas, pred.scores.tolist(), pred.labels.tolist()
-        for polygon, area, score, label in zip(*columns, strict=True):
+        for index, (polygon, area, score, label) in enumerate(zip(*columns, strict=True)):
             self.num_annotations += 1
             low, high = polygon.min(0), polygon.max(0)
             annotation = {
@@ -45,6 +45,9 @@ class PredictionWriter:
                 'iscrowd': 0,
                 'segmentation': [polygon.ravel().tolist()],
             }
+            if 'contacts' in pred:
+                contact = pred.contacts[index].double().round(decimals=3)
+                annotation['contact'] = None if contact.isnan().any() else contact.tolist()
             self._append(self._annotations, annotation)
 
     @staticmethod

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ..checkpoints.format import stored_bit_depth
 from ..checkpoints.history import History
-from ..errors import InputError
+from ..errors import InputError, require_choice
 from ..models.postprocess import MAX_CANDIDATES, TEST_CFG
 from ..visualization.drawing import palette_for
 
@@ -102,6 +102,7 @@ class Settings:
     top_k: int | None = None
     bit_depth: int | None = None
     history: History = History(legacy_split=True)  # noqa: RUF009
+    views: str = 'whole'
 
     def __post_init__(self) -> None:
         names = self.classes
@@ -122,6 +123,7 @@ class Settings:
                 _check_numbers(name, [getattr(self, name)], 1, low, high)
         if not isinstance(self.interpolation, str) or self.interpolation not in INTERPOLATIONS:
             raise InputError(f'interpolation must be one of {INTERPOLATIONS}')
+        require_choice('views', self.views, ('whole', 'auto'))
 
     @classmethod
     def from_meta(cls, meta: Mapping[str, Any]) -> 'Settings':
@@ -150,6 +152,7 @@ class Settings:
             top_k=refiner.get('top_k'),
             bit_depth=stored_bit_depth(meta),
             history=History.from_meta(meta),
+            views=meta['mmcrrs'].get('views', 'whole'),
         )
 
     @classmethod

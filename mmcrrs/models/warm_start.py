@@ -1,4 +1,4 @@
-"""The weights of a star model from those of a box YOLOX.
+"""The weights of a star model from those of another, or of a box YOLOX.
 
 A box head predicts log width and log height, and a star head one log radius for each ray. For a
 shape that stretches with its box, each log radius is nearly linear in the other two, so one linear
@@ -18,6 +18,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..geometry import ray_directions
+from ..pairing import plain_name
 
 # The starting shape is the superellipse |x/a|^p + |y/b|^p = 1 with this p, between a diamond (1)
 # and the box (infinity), and with axes that are this share of the box's.
@@ -89,12 +90,7 @@ class WarmStart:
         return '\n'.join(f'  {title}: {text}' for title, text in rows.items())
 
 
-def _plain(name: str) -> str:
-    """MMDetection spells COCO's classes both as 'traffic light' and as 'traffic_light'."""
-    return ' '.join(name.casefold().replace('_', ' ').split())
-
-
-def _box_classes(meta: Mapping[str, Any], rows: int) -> tuple[Sequence[str], str]:
+def _class_names(meta: Mapping[str, Any], rows: int) -> tuple[Sequence[str], str]:
     stored = {key.lower(): value for key, value in meta.get('dataset_meta', {}).items()}
     names = stored.get('classes') or meta.get('CLASSES')
     names = [names] if isinstance(names, str) else names
@@ -107,26 +103,23 @@ def _box_classes(meta: Mapping[str, Any], rows: int) -> tuple[Sequence[str], str
     return (), 'the checkpoint names none'
 
 
-def _box_state(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
+def _yolox_state(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
     saved = checkpoint.get('state_dict', checkpoint).items()
     state = {k.removeprefix('module.'): v for k, v in saved if isinstance(v, Tensor)}
-    outputs = state.get('bbox_head.multi_level_conv_reg.0.bias')
-    if outputs is None:
+    if 'bbox_head.multi_level_conv_reg.0.bias' not in state:
         raise InputError("it is not a YOLOX in MMDetection's layout")
-    if len(outputs) != 4:
-        raise InputError('it already predicts polygons: fine-tune it with load_from')
     return state
 
 
-def convert_box_weights(
+def convert_weights(
     checkpoint: Mapping[str, Any], target: Mapping[str, Tensor], classes: Sequence[str]
 ) -> WarmStart:
     """Weights for a star model, given its initial `state_dict` and its classes. Neither changes."""
-    source = _box_state(checkpoint)
+    source = _yolox_state(checkpoint)
     rows = len(source['bbox_head.multi_level_conv_cls.0.bias'])
-    names, naming = _box_classes(checkpoint.get('meta', {}), rows)
-    row_of = {_plain(name): row for row, name in enumerate(names)}
-    pairs = {i: row_of[_plain(name)] for i, name in enumerate(classes) if _plain(name) in row_of}
+    names, naming = _class_names(checkpoint.get('meta', {}), rows)
+    row_of = {plain_name(name): row for row, name in enumerate(names)}
+    pairs = {i: row_of[name] for i, name in enumerate(map(plain_name, classes)) if name in row_of}
     result = WarmStart(
         known_classes=[name for i, name in enumerate(classes) if i in pairs],
         new_classes=[name for i, name in enumerate(classes) if i not in pairs],
@@ -134,6 +127,8 @@ def convert_box_weights(
     )
     for name, initial in target.items():
         tensor, predictor = source.get(name), _PREDICTOR.fullmatch(name)
+        if predictor and predictor[1] == 'reg' and tensor is not None and len(tensor) != 4:
+            predictor = None  # It predicts rays already.
         first = 1 if predictor else 0  # A predictor's rows differ by design.
         if tensor is None or tensor.shape[first:] != initial.shape[first:]:
             result.fresh.append(name)
@@ -154,6 +149,7 @@ def convert_box_weights(
     if misfits := [n for n in result.fresh if n in source or n.startswith('backbone.')]:
         raise InputError(
             f"{len(misfits)} of the model's tensors are missing from it or have another shape, "
-            f'first {misfits[0]}. Give the config the backbone, depth and widths of the box model.'
+            f'first {misfits[0]}. Give the config its backbone, depth and widths, or set '
+            'warm_start = None.'
         )
     return result

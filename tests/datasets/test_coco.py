@@ -102,8 +102,8 @@ def test_degenerate_shapes_are_dropped_counted_and_named(tmp_path, log):
 @pytest.mark.parametrize(
     ('annotation', 'cause'),
     [
-        (dict(bbox=[1, 1, 5, 5]), 'annotation 0 .* has no segmentation'),
-        (dict(bbox=[1, 1, 5, 5], segmentation=[]), 'has no segmentation'),
+        (dict(bbox=[1, 1, 5, 5]), 'a box and no outline, first in a.png'),
+        (dict(bbox=[1, 1, 5, 5], segmentation=[]), 'a box and no outline'),
         (dict(segmentation=[[1, 2, 3, 4, 5]]), 'x, y pairs'),
         (dict(segmentation=[[1, 2, 'x', 4, 5, 6]]), 'pairs of numbers'),
         (dict(segmentation=[[1, 2, None, 4, 5, 6]]), 'not a finite number'),

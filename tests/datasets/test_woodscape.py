@@ -186,7 +186,10 @@ def test_the_archives_read_as_they_unpack(scenes, tmp_path):
 
     def content(root):
         dataset = WoodScapeDataset(data_root=str(root), split='train')
-        return [dict(dataset.get_data_info(i), img_path=None) for i in range(len(dataset))]
+        return [
+            dict(dataset.get_data_info(i), img_path=None, calibration=None)
+            for i in range(len(dataset))
+        ]
 
     assert content(tmp_path) == content(scenes) != []
     assert all('lens' in record for record in content(tmp_path))
@@ -200,7 +203,7 @@ def test_a_calibration_of_other_proportions_is_not_stretched_unasked(scenes, tmp
     cv2.imwrite(f'{root}/rgb_images/1_FV.png', photo(0, (48, 48)))
     (tmp_path / 'instance_annotations/1_FV.json').write_text('{"": {"annotation": []}}')
     arguments = dict(data_root=root, calibration=str(scenes / 'calibration_data/00001_FV.json'))
-    with pytest.raises(InputError, match=r'1_FV\.png is 48x48, .* 160x121 .*stretched=True'):
+    with pytest.raises(InputError, match=r'1_FV\.png: it is 48x48, .* 160x121 .*stretched=True'):
         WoodScapeDataset(**arguments)
     lens = WoodScapeDataset(**arguments, stretched=True).get_data_info(0)['lens']
     assert lens.center == pytest.approx((24, 24), abs=0.3)

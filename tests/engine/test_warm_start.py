@@ -19,7 +19,7 @@ from mmcrrs.models.warm_start import (
     AXIS_SHARE,
     ROUNDNESS,
     box_to_star_map,
-    convert_box_weights,
+    convert_weights,
 )
 
 COCO_ROWS = [0, 1, 2, 3, 5, 6, 7, 9]  # Person to truck less the aeroplane, and the traffic light.
@@ -90,7 +90,7 @@ def test_class_rows_go_by_name_and_new_ones_stay(star_model, box_model, meta, ro
     classes = ['Car', 'scooter', 'traffic light', *'abcde']
     source, name = box_model.state_dict(), 'bbox_head.multi_level_conv_cls.1.weight'
     checkpoint = dict(meta=meta, state_dict={f'module.{k}': v for k, v in source.items()})
-    result = convert_box_weights(checkpoint, star_model.state_dict(), classes)
+    result = convert_weights(checkpoint, star_model.state_dict(), classes)
     for row in range(8):
         expected = source[name][rows[row]] if row in rows else star_model.state_dict()[name][row]
         assert torch.equal(result.weights[name][row], expected)
@@ -100,15 +100,16 @@ def test_class_rows_go_by_name_and_new_ones_stay(star_model, box_model, meta, ro
 
 def test_a_checkpoint_that_does_not_fit_is_refused(star_model, box_model):
     target, wider = star_model.state_dict(), box_model.state_dict()
+    rays = 'bbox_head.multi_level_conv_reg.0.bias'
     wider['neck.out_convs.0.bn.bias'] = torch.zeros(99)
     for checkpoint, message in [
         (wider, r'first neck\.out_convs\.0\.bn\.bias'),
-        (target, 'already predicts polygons'),
+        (dict(target, **{rays: torch.zeros(14)}), f'first {rays}'),
         ({'fc.weight': torch.ones(1)}, 'not a YOLOX'),
         (dict(meta=dict(CLASSES=['a']), state_dict=wider), 'names 1 classes'),
     ]:
         with pytest.raises(InputError, match=message):
-            convert_box_weights(checkpoint, target, CLASSES)
+            convert_weights(checkpoint, target, CLASSES)
 
 
 def test_the_switch_starts_a_run_and_not_a_resume(cfg, box_model, box_file, tmp_path, monkeypatch):
@@ -175,5 +176,5 @@ def test_the_woodscape_config_takes_all_of_mmdetections_yolox_s():
     for key in ('mean', 'std', 'bgr_to_rgb'):
         assert cfg.model.data_preprocessor.get(key) == stock.data_preprocessor.get(key)
     source, target = (MODELS.build(model).state_dict() for model in (stock, cfg.model))
-    result = convert_box_weights(source, target, CLASSES)
+    result = convert_weights(source, target, CLASSES)
     assert result.fresh == result.unused == result.new_classes == []

@@ -1,12 +1,13 @@
 """Describe a scene as WoodScape's annotation and calibration files do."""
 
+from dataclasses import asdict
 from typing import Any
 
-import cv2
 import numpy as np
 import shapely
 
 from ...cameras.calibration import woodscape_intrinsic
+from ...cameras.pose import Pose
 from .camera import LENS, Camera, field_of_view
 from .scene import Figure, Scene
 
@@ -46,15 +47,9 @@ def annotation_record(scene: Scene, width: int, height: int) -> dict[str, Any]:
 def calibration_record(camera: Camera, width: int, height: int) -> dict[str, Any]:
     """The lens at this size, and the pose in a frame with x forward, y left and z up."""
     to_vehicle = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]])
-    turn = cv2.Rodrigues(to_vehicle @ camera.axes)[0].ravel()
-    angle = np.linalg.norm(turn)
-    quaternion = np.append(turn / angle * np.sin(angle / 2), np.cos(angle / 2))
     return {
         'name': camera.name,
-        'extrinsic': {
-            'quaternion': quaternion.tolist(),
-            'translation': (to_vehicle @ camera.position).tolist(),
-        },
+        'extrinsic': asdict(Pose.from_axes(to_vehicle @ camera.axes, to_vehicle @ camera.position)),
         'intrinsic': woodscape_intrinsic(LENS.resized(width, height)),
     }
 

@@ -12,7 +12,7 @@ from .outlines import Results, loaded_outlines, select_outlines
 
 @TRANSFORMS.register_module()
 class ObjectCrop(BaseTransform):
-    """Turns, zooms and crops in one step, mostly around a random object, small or large alike.
+    """Turns, zooms and crops in one step, mostly around a random object of a random class.
 
     So training at a high resolution costs no more than its crops, however sparse the objects are.
 
@@ -61,6 +61,8 @@ class ObjectCrop(BaseTransform):
         corners = self._corners(frame @ linear.T)
         counted = ~results['gt_ignore_flags'].astype(bool) & ~shapely.is_empty(outlines.geometries)
         if counted.any() and np.random.uniform() < self.prob:
+            labels = results['gt_bboxes_labels']
+            counted &= labels == np.random.choice(np.unique(labels[counted]))
             chosen = outlines.geometries[np.random.choice(np.flatnonzero(counted))]
             corners = self._corners(shapely.get_coordinates(chosen) @ linear.T).clip(*corners)
         matrix = np.vstack([np.column_stack([linear, -np.random.uniform(*corners)]), [0, 0, 1]])

@@ -1,0 +1,75 @@
+"""Where a camera stands above the ground, and which way it looks.
+
+Vehicle coordinates are WoodScape's: x forward, y left and z up, in metres. The ground is z = 0.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from ..errors import InputError
+
+
+def looking(heading: float, pitch: float = 0.0, roll: float = 0.0) -> np.ndarray:
+    """A camera's right, down and forward as the columns of a matrix, in vehicle coordinates.
+
+    In radians, `heading` turns it left, `pitch` down, and `roll` clockwise as seen from behind.
+    """
+    level = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+    return Rotation.from_euler('ZYX', [heading, pitch, roll]).as_matrix() @ level
+
+
+@dataclass(frozen=True)
+class Pose:
+    """The map from camera to vehicle coordinates: a rotation (x, y, z, w) and then a shift."""
+
+    quaternion: tuple[float, ...]
+    translation: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        for name, count in (('quaternion', 4), ('translation', 3)):
+            values = getattr(self, name)
+            if len(values) != count or not np.isfinite(values).all():
+                raise InputError(f'{name} must be {count} finite numbers, got {list(values)[:9]}')
+        if abs(np.linalg.norm(self.quaternion) - 1) > 0.05:
+            raise InputError(f'quaternion must have a length of 1, got {list(self.quaternion)}')
+        if self.translation[2] <= 0:
+            raise InputError(
+                f'the camera must be above the ground, but its height is {self.translation[2]:g} m'
+            )
+
+    @classmethod
+    def from_axes(cls, axes: np.ndarray, position: ArrayLike) -> 'Pose':
+        """From the camera's `axes` and its place."""
+        quaternion = Rotation.from_matrix(axes).as_quat()
+        return cls(tuple(quaternion.tolist()), tuple(np.asarray(position, float).tolist()))
+
+    @classmethod
+    def stated(cls, values: Sequence[float]) -> 'Pose':
+        """From pitch and roll in degrees, and height. The camera is over the origin, facing x."""
+        numbers = np.shape(values) == (3,) and np.asarray(values).dtype.kind in 'iuf'
+        if not (numbers and abs(values[0]) <= 90 and abs(values[1]) <= 360):
+            raise InputError(
+                'a pose is a pitch from -90 to 90 degrees, a roll in degrees and a height in '
+                f'metres, got {values!r}'
+            )
+        return cls.from_axes(looking(0, *np.radians(values[:2])), (0, 0, values[2]))
+
+    @property
+    def axes(self) -> np.ndarray:
+        """As for `looking`."""
+        return Rotation.from_quat(self.quaternion).as_matrix()
+
+    @property
+    def pitch(self) -> float:
+        """Radians by which the optical axis points below the horizon."""
+        return float(-np.arcsin(self.axes[2, 2].clip(-1, 1)))
+
+    @property
+    def heading(self) -> float:
+        """Radians from x to the optical axis, or if that is vertical to the image's top."""
+        x, y, _ = self.axes[:, 2] - 1e-6 * self.axes[:, 1]
+        return float(np.arctan2(y, x))

@@ -1,0 +1,100 @@
+"""The test loop that predicts as `predict.py` does: through views, or with a shipped model."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmdet.registry import LOOPS
+from mmdet.structures import DetDataSample
+from mmengine.logging import print_log
+from mmengine.runner import TestLoop
+
+from ..cameras.calibration import read_pose
+from ..cameras.pose import Pose
+from ..checkpoints.format import inference_settings
+from ..datasets.wrappers import records
+from ..errors import InputError, naming
+from ..inference.cameras import Camera, Cameras
+from ..inference.finding import Finder
+from ..inference.network import StarNetwork, load_network
+from ..inference.settings import Settings
+from ..inference.viewing import Frame, Viewer
+from ..models.head import MultiPointYOLOXHead
+from ..pairing import plain_name
+from ..pixels import read_image
+from .hooks import bare_model, head_of
+
+
+def _labels_by_name(known: Sequence[str], wanted: Sequence[str]) -> torch.Tensor:
+    """For each of a model's classes, the dataset's label, or -1."""
+    labels = {plain_name(name): label for label, name in enumerate(wanted)}
+    missing = [name for name in wanted if plain_name(name) not in map(plain_name, known)]
+    if len(missing) == len(wanted):
+        raise InputError(f"it knows {list(known)}, and none of the config's {list(wanted)}")
+    if missing:
+        message = f'The model does not know {missing}: such objects count as missed'
+        print_log(message, 'current', logging.WARNING)
+    return torch.tensor([labels.get(plain_name(name), -1) for name in known])
+
+
+@LOOPS.register_module()
+class ViewsTestLoop(TestLoop):
+    """Scores the polygons that `predict.py` would give.
+
+    Args:
+        views: the mode. The default is the model's.
+        shipped: the name of a model that takes the place of the config's.
+        calibration: a file or a folder, in the place of the dataset's own.
+        pose: pitch, roll and height, in the place of the calibrations' own.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        views: str | None = None,
+        shipped: str | None = None,
+        calibration: str | None = None,
+        pose: Sequence[float] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        runner, dataset = self.runner, self.dataloader.dataset
+        device = next(runner.model.parameters()).device
+        self._labels = torch.arange(len(dataset.metainfo['classes']))
+        if shipped:
+            network, settings = load_network(shipped)
+            with naming(shipped):
+                self._labels = _labels_by_name(settings.classes, dataset.metainfo['classes'])
+        elif isinstance(head_of(runner), MultiPointYOLOXHead):
+            meta = dict(dataset_meta=dataset.metainfo, mmcrrs=inference_settings(runner.cfg))
+            network, settings = StarNetwork(bare_model(runner)), Settings.from_meta(meta)
+        else:
+            raise InputError('only a model that predicts polygons can be tested through views')
+        self._finder, self._viewer = Finder.on(device, network, settings), Viewer(settings, views)
+        self._cameras = Cameras(calibration, pose) if calibration else None
+        self._pose = None if pose is None else Pose.stated(pose)
+        self._own = {r['img_path']: (r.get('lens'), r.get('calibration')) for r in records(dataset)}
+
+    def _frame(self, sample: DetDataSample) -> Frame:
+        image = read_image(sample.img_path, self.runner.visualizer.bit_depth)
+        lens, path = self._own[sample.img_path]
+        with naming(sample.img_path):
+            if self._cameras:
+                camera = self._cameras.of(sample.img_path, (image.shape[1], image.shape[0]))
+            else:
+                camera = Camera(lens, self._pose or (read_pose(path) if path else None))
+            return self._viewer(image, camera)
+
+    def run_iter(self, idx: int, data_batch: dict[str, Any]) -> None:
+        self.runner.call_hook('before_test_iter', batch_idx=idx, data_batch=data_batch)
+        samples = data_batch['data_samples']
+        for sample, found in zip(
+            samples, self._finder(list(map(self._frame, samples))), strict=True
+        ):
+            found.labels = self._labels[found.labels]
+            sample.pred_instances = found[found.labels >= 0]
+        self.evaluator.process(data_samples=samples, data_batch=data_batch)
+        self.runner.call_hook(
+            'after_test_iter', batch_idx=idx, data_batch=data_batch, outputs=samples
+        )

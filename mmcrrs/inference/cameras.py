@@ -1,0 +1,65 @@
+"""The lens and the pose of each image."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..cameras.calibration import CALIBRATION_SUFFIXES, fit_lens, read_lens, read_pose
+from ..cameras.lens import Lens
+from ..cameras.pose import Pose
+from ..errors import InputError
+from ..pairing import fold, walk_files
+
+
+class Camera(NamedTuple):
+    """What is known of the camera that took a frame. The lens has the frame's size."""
+
+    lens: Lens | None = None
+    pose: Pose | None = None
+
+
+class Cameras:
+    """Finds each image's `Camera`.
+
+    Args:
+        calibration: one file for all images, or a folder with a file of each image's name.
+        pose: pitch, roll and height, in the place of the calibrations' own.
+    """
+
+    def __init__(
+        self, calibration: str | Path | None = None, pose: Sequence[float] | None = None
+    ) -> None:
+        self.calibration = None if calibration is None else Path(calibration)
+        self.pose = None if pose is None else Pose.stated(pose)
+        self._files: dict[str, list[Path]] = defaultdict(list)
+        self._only: Camera | None = None
+        if self.calibration is None:
+            if self.pose:
+                raise InputError('a pose needs a lens too: give its calibration')
+        elif self.calibration.is_dir():
+            for path in walk_files(self.calibration, CALIBRATION_SUFFIXES):
+                self._files[fold(path.stem)].append(path)
+        else:
+            self._only = self._read(self.calibration)
+
+    def _read(self, path: Path) -> Camera:
+        return Camera(read_lens(path), self.pose or read_pose(path))
+
+    def _named(self, image: Path | None) -> Camera:
+        if image is None:
+            raise InputError(f'it has no name to look for in {self.calibration}: give one file')
+        found = self._files.get(fold(image.stem), [])
+        if not found:
+            raise InputError(f'{self.calibration} holds no calibration named {image.stem}')
+        cameras = {self._read(path) for path in found}
+        if len(cameras) > 1:
+            raise InputError(f'its calibration could be {found[0]} or {found[1]}: name one folder')
+        return cameras.pop()
+
+    def of(self, image: str | Path | None, size: tuple[int, int]) -> Camera:
+        """The camera of an image or a video, whose frames have this width and height."""
+        if self.calibration is None:
+            return Camera()
+        lens, pose = self._only or self._named(None if image is None else Path(image))
+        return Camera(lens and fit_lens(lens, size), pose)
