@@ -4,6 +4,7 @@ from .config.loading import load_config, parse_options
 from .data_tools.convert import Summary, convert_dataset
 from .data_tools.inspection import Inspection, inspect_dataset
 from .data_tools.make_config import make_config
+from .data_tools.outlining import Outlining, outline_boxes
 from .data_tools.warp_dataset import warp_dataset
 from .engine.box_checkpoint import convert_box_checkpoint
 from .engine.running import run_test, run_training
@@ -17,6 +18,7 @@ from .inference.safe_model import import_modules
 __all__ = [
     'InputError',
     'Inspection',
+    'Outlining',
     'PolygonInferencer',
     'PredictionReport',
     'Summary',
@@ -27,6 +29,7 @@ __all__ = [
     'inspect_dataset',
     'load_config',
     'make_config',
+    'outline_boxes',
     'parse_options',
     'run_prediction',
     'run_test',

@@ -1,4 +1,4 @@
-"""Convert LabelMe, YOLO, instance-mask or WoodScape labels to one COCO file."""
+"""Convert LabelMe, YOLO, VOC, instance-mask or WoodScape labels to one COCO file."""
 
 import argparse
 import shlex
@@ -15,7 +15,7 @@ def split_pair(text: str) -> tuple[str, str]:
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add('kind', metavar='FORMAT', help='such as labelme, yolo, masks or woodscape')
+    add('kind', metavar='FORMAT', help='such as labelme, yolo, voc, masks or woodscape')
     add('folder', metavar='SOURCE', help="the dataset's folder")
     add('out', metavar='OUT.json', help='image paths are stored relative to this')
     add('--overwrite', action='store_true', help='replace OUT.json if it exists')
@@ -27,8 +27,12 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         metavar='NAME=SPLIT',
         help='put a folder or a subset in train, val or test; may be repeated',
     )
-    add('--boxes', action='store_true', help='labelme, yolo: take boxes as rectangular outlines')
-    add('--polygons', action='store_true', help='yolo: rows that look like poses are outlines')
+    add('--boxes', action='store_true', help='rectangles are the true shapes, and not boxes')
+    add(
+        '--polygons',
+        action='store_true',
+        help='yolo: rows that look like poses or boxes are outlines',
+    )
     add('--images', metavar='DIR', help='masks: the folder of images')
     add('--masks', metavar='DIR', help='masks: the folder of masks')
     add('--class-name', metavar='NAME', help='masks: the class of the objects')
@@ -46,9 +50,13 @@ def main(argv: list[str] | None = None) -> None:
 
     args.split = dict(args.split)
     summary = convert_dataset(**vars(args))
-    files = shlex.join([args.out, str(Path(args.out).with_suffix('.py'))])
+    out = Path(args.out)
+    if summary.boxes:
+        command = ['outline_boxes', args.out, str(out.with_stem(f'{out.stem}_outlines'))]
+    else:
+        command = ['make_config', args.out, str(out.with_suffix('.py'))]
     print(f'{summary}\nWrote {summary.images} images to {args.out}. Next:')
-    print(f'  mim run mmcrrs make_config {files}')
+    print(f'  mim run mmcrrs {shlex.join(command)}')
 
 
 if __name__ == '__main__':

@@ -106,7 +106,7 @@ def test_labelme_shapes(root):
     ]
     save(root / 'a.png')
     save(root / 'a.json', labelme(shapes))
-    dataset, summary = convert('labelme', root)
+    dataset, summary = convert('labelme', root, boxes=True)
     found = dict(objects_of(dataset))
     assert support.shapely_iou(found.pop('circle'), shapely.Point(40, 25).buffer(10, 999)) > 0.999
     expected = dict(
@@ -259,9 +259,12 @@ def test_yolo_counts_what_it_leaves_out(root):
 def test_yolo_boxes_need_asking_for(root):
     write_one('yolo', root)
     save(root / 'labels' / 'a.txt', '0 0.5 0.5 0.25 0.2')
-    with pytest.raises(InputError, match=r'a\.txt: line 1: this is a box.*--boxes'):
+    with pytest.raises(InputError, match=r'a box and no outline, first in .*a\.png'):
         convert('yolo', root)
-    assert same(objects_of(convert('yolo', root, boxes=True)[0])[0][1], shapely.box(30, 20, 50, 30))
+    assert same(
+        objects_of(convert('yolo', root, boxes=True, overwrite=True)[0])[0][1],
+        shapely.box(30, 20, 50, 30),
+    )
 
 
 def test_yolo_rings_bridged_to_a_hole_and_a_second_part(root):

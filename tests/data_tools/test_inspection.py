@@ -58,7 +58,7 @@ def test_every_problem_is_listed_with_its_file(tmp_path, capsys):
     warnings, errors = capsys.readouterr().out.split('15 error(s):')
     assert all(f'/{number}.png is missing' in errors for number in range(12))
     assert '12.png: the image is damaged' in errors and 'annotation 79 has no image' in errors
-    assert 'annotation 78 (bar in 14.png) has no segmentation' in errors
+    assert 'a box and no outline, first in 14.png' in errors
     assert warnings.count('annotation 77 (bar in 13.png) has no area') == 1
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ...datasets.boxes import is_box
 from ...datasets.coco_file import IGNORE_CLASS
 from ...errors import InputError, naming, require_choice
 from ...files import MAX_JSON_BYTES, atomic_path
@@ -20,6 +21,7 @@ from ...tables import format_table
 from .labelme import read_labelme
 from .masks import read_masks
 from .source import Json, Options, Source
+from .voc import read_voc
 from .woodscape import read_woodscape
 from .yolo import read_yolo
 
@@ -36,7 +38,8 @@ FORMATS = {
     'labelme': Format(read_labelme, ('boxes', 'split')),
     'yolo': Format(read_yolo, ('boxes', 'polygons', 'split'), from_file=True),
     'masks': Format(read_masks, ('images', 'masks', 'class_name', 'ids', 'split')),
-    'woodscape': Format(lambda folder, _: read_woodscape(folder)),
+    'woodscape': Format(read_woodscape, ('boxes',)),
+    'voc': Format(read_voc, ('boxes', 'split')),
 }
 KINDS = tuple(FORMATS)
 MAX_PLACES_SHOWN = 5
@@ -50,12 +53,17 @@ class Summary:
     objects: dict[str, int]
     remarks: dict[str, list[str]]
     splits: dict[str, int] = field(default_factory=dict)
+    boxes: int = 0
 
     def __str__(self) -> str:
         lines = [format_table(('class', 'objects'), self.objects.items())]
         if self.splits:
             counts = ', '.join(f'{count} {split}' for split, count in self.splits.items())
             lines.append(f"Images in the dataset's own split: {counts}")
+        if self.boxes:
+            lines.append(
+                f'{self.boxes} of these are boxes, which outline_boxes turns into outlines'
+            )
         for kind, places in self.remarks.items():
             named = [place for place in places if place]
             more = len(named) - MAX_PLACES_SHOWN
@@ -180,7 +188,7 @@ def convert_dataset(
         folder: the dataset.
         out: the JSON file to write.
         overwrite: replace `out` if it exists.
-        boxes: take boxes as rectangular outlines.
+        boxes: take boxes as rectangular outlines. Otherwise they are marked as boxes.
         **options: the other `Options` that this kind takes.
 
     Raises:
@@ -203,4 +211,6 @@ def convert_dataset(
     splits = Counter(
         sample.extras['split'] for sample in source.samples if 'split' in sample.extras
     )
-    return Summary(len(source.samples), objects, dict(source.remarks), dict(splits))
+    shapes = (fields for sample in source.samples for _, fields in sample.objects)
+    count = sum(is_box(fields) and not fields.get('iscrowd') for fields in shapes)
+    return Summary(len(source.samples), objects, dict(source.remarks), dict(splits), count)

@@ -14,7 +14,7 @@ import shapely
 from PIL import Image
 from shapely import Geometry
 
-from ...datasets.coco_file import IGNORE_CLASS
+from ...datasets.boxes import Box
 from ...datasets.records import checked_size, parse_ring
 from ...errors import InputError, Layout, naming, require_layout
 from ...files import check_object_count, read_json
@@ -27,6 +27,7 @@ from .subsets import folder_splits, mark_splits, subset_split
 # The numbers of points that a shape may have. Some of LabelMe's forks give all four corners.
 POINT_COUNTS = {'rectangle': (2, 4), 'circle': (2,), 'mask': (2,), 'ellipse': (4,), 'cuboid': (8,)}
 RINGS = ('polygon', 'oriented_rectangle', 'rotation', 'quadrilateral')
+BOXES = ('rectangle', 'oriented_rectangle', 'rotation')
 WITHOUT_AREA = ('point', 'points', 'line', 'linestrip')
 
 
@@ -79,17 +80,25 @@ def _outline(shape: Json, kind: str) -> Geometry:
     return rings_to_outlines([[points]])[0]
 
 
+def _box(outline: Geometry, kind: str) -> Box | None:
+    if kind not in BOXES:
+        return None
+    is_turned = kind != 'rectangle' or outline.area < 0.99 * outline.envelope.area
+    return Box.around(shapely.get_coordinates(outline), is_turned)
+
+
 def _kind(shape: Json) -> str:
     return shape.get('shape_type') or 'polygon'
 
 
 def _objects(
-    shapes: list[Json], path: Path, size: tuple[int, int], source: Source
+    shapes: list[Json], path: Path, size: tuple[int, int], as_shapes: bool, source: Source
 ) -> list[tuple[str, Json]]:
-    """Shapes that share a label and a `group_id` are one object."""
+    """Shapes that share a label and a `group_id` are one object. A lone rectangle is a box."""
     check_object_count(len(shapes))
     parts: dict[tuple[str, object], list[Geometry]] = {}
     places: dict[tuple[str, object], tuple[str, str]] = {}
+    boxes: dict[tuple[str, object], Box | None] = {}
     for number, shape in enumerate(shapes, 1):
         with naming(f'shape {number}'):
             if not isinstance(shape, dict):
@@ -111,10 +120,13 @@ def _objects(
         else:
             group = shape.get('group_id')
             key = (label, number if group in (None, '') else str(group))
+            boxes[key] = None if as_shapes or key in parts else _box(outline, kind)
             parts.setdefault(key, []).append(outline)
             places.setdefault(key, (label, place))
     outlines = as_outlines([shapely.union_all(own) for own in parts.values()])
-    return encode_objects(repair(outlines), list(places.values()), size, source)
+    return encode_objects(
+        repair(outlines), list(places.values()), size, source, list(boxes.values())
+    )
 
 
 def _candidates(path: Path, content: Json, finder: Finder) -> Iterator[Path]:
@@ -153,19 +165,6 @@ def _extract_image(content: Json, target: Path) -> Path:
     return target
 
 
-def _check_boxes(kinds: dict[str, set[str]], folder: Path, source: Source) -> None:
-    """Refuse a set with nothing but rectangles, given the shape types of each label."""
-    drawn = {name: own - set(WITHOUT_AREA) for name, own in kinds.items()}
-    drawn = {n: own for n, own in drawn.items() if own and n not in (BACKGROUND, IGNORE_CLASS)}
-    boxed = sorted(name for name, own in drawn.items() if own == {'rectangle'})
-    if boxed and len(boxed) == len(drawn) and not source.errors:
-        raise InputError(
-            f'{folder}: every object is a box and not an outline, so a model would learn to draw '
-            'boxes. To take them as outlines, pass --boxes'
-        )
-    source.remark('class that has only rectangles, kept as outlines', boxed)
-
-
 def _place(sample: Sample, folder: Path) -> Path:
     """The JSON file's path in the dataset, unless only the image's path names a split."""
     paths = [Path(os.path.relpath(path, folder)) for path in (sample.origin, sample.image) if path]
@@ -176,7 +175,7 @@ def _place(sample: Sample, folder: Path) -> Path:
 def read_labelme(folder: Path, options: Options) -> Source:
     """Every JSON file in and below a folder."""
     scratch = TemporaryDirectory()
-    source, finder, kinds = Source(scratch=scratch), Finder(), dict[str, set[str]]()
+    source, finder = Source(scratch=scratch), Finder()
 
     def read(path: Path) -> Sample | None:
         content = read_json(path)
@@ -189,14 +188,10 @@ def read_labelme(folder: Path, options: Options) -> Source:
             image = _find_image(path, content, finder)
             image = image or _extract_image(content, scratch.name / path.relative_to(folder))
             size = _size(image, content)
-            objects = _objects(content['shapes'], path, size, source)
-        for shape in content['shapes']:
-            kinds.setdefault(str(shape['label']), set()).add(_kind(shape))
+            objects = _objects(content['shapes'], path, size, options.boxes, source)
         return Sample(image, size, objects, origin=path)
 
     source.read_all(walk_files(folder, ('.json',)), read)
-    if not options.boxes:
-        _check_boxes(kinds, folder, source)
     used = {sample.image.resolve() for sample in source.samples}
     unlabelled = [p for p in walk_files(folder, IMAGE_SUFFIXES) if p.resolve() not in used]
     source.remark('image without a JSON file, left out', unlabelled)

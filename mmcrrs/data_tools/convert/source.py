@@ -8,8 +8,11 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import numpy as np
+import shapely
 
+from ...datasets.boxes import Box
 from ...datasets.coco_encoding import encode_outline
+from ...datasets.coco_file import IGNORE_CLASS
 from ...errors import InputError
 from ...geometry.outlines import MIN_AREA, clip_outlines
 from ...progress import track
@@ -103,12 +106,21 @@ def encode_objects(
     objects: Sequence[tuple[str, str]],
     size: tuple[int, int],
     source: Source,
+    boxes: Sequence[Box | None] | None = None,
 ) -> list[tuple[str, Json]]:
-    """The visible part of valid outlines (n,), given each one's class and its place in messages."""
-    encoded = []
-    for outline, (name, place) in zip(clip_outlines(outlines, *size), objects, strict=True):
+    """The visible part of valid outlines (n,), given each one's class and its place in messages.
+
+    `boxes` holds the `Box` of each that is only a box.
+    """
+    encoded, outlines = [], clip_outlines(outlines, *size)
+    for outline, (name, place), box in zip(
+        outlines, objects, boxes or [None] * len(objects), strict=True
+    ):
         if outline.area < MIN_AREA:
             source.remark('shape with no area inside its image, left out', [place])
+        elif box and name != IGNORE_CLASS:
+            whole = Box.around(shapely.get_coordinates(outline)) if box.turn is None else box
+            encoded.append((name, whole.fields()))
         else:
             encoded.append((name, encode_outline(outline, size)))
     return encoded

@@ -6,12 +6,21 @@ from ...datasets.coco_encoding import encode_outline
 from ...datasets.coco_file import IGNORE_CLASS
 from ...datasets.records import NO_CLASS, read_instances
 from ...datasets.woodscape import WoodScapeDataset, find_frames
-from ...pairing import fold
-from .source import Sample, Source
+from ...pairing import Finder, fold
+from .source import Options, Sample, Source
+from .woodscape_boxes import FOLDER, read_woodscape_boxes
 
 
-def read_woodscape(folder: Path) -> Source:
-    """The default classes, with each image's ignore regions, camera and calibration file."""
+def read_woodscape(folder: Path, options: Options) -> Source:
+    """The default classes, with each image's ignore regions, camera and calibration file.
+
+    The boxes are read instead if the download has nothing else, or if `folder` is theirs.
+    """
+    root, find = folder.absolute(), Finder().find
+    while fold(root.name) == FOLDER:
+        root = root.parent
+    if root != folder.absolute() or (find(root, FOLDER) and not find(root, 'instance_annotations')):
+        return read_woodscape_boxes(root, options)
     dataset = WoodScapeDataset(data_root=str(folder), stretched=True, strict=False, lazy_init=True)
     records, found = dataset.load_data_list(), dataset.findings
     source = Source(classes=list(dataset.metainfo['classes']), errors=found.errors)

@@ -10,7 +10,7 @@ from ...pixels import IMAGE_SUFFIXES, image_size
 from .source import Json, Options, Sample, Source
 from .subsets import mark_splits
 from .yolo_images import Locator, find_images, find_root, images_folder
-from .yolo_rows import other_task, read_objects
+from .yolo_rows import box_kinds, other_task, read_objects
 from .yolo_settings import (
     class_names,
     find_settings,
@@ -107,6 +107,7 @@ def read_yolo(path: Path, options: Options) -> Source:
             f'{files[0]}: the rows of this dataset each hold {task}, and not an outline. If they '
             'are outlines after all, pass --polygons'
         )
+    kinds = {} if options.boxes else {2: 'upright'} if options.polygons else box_kinds(files)
     _check_shared(labels, source)
     _check_misplaced(labels, root, finder, source)
     _check_unlabelled(labels, splits, source)
@@ -117,7 +118,7 @@ def read_yolo(path: Path, options: Options) -> Source:
             source.remark('image without a label file, taken to have no objects', [image])
             return Sample(image, size, [])
         with naming(file):
-            objects = read_objects(file, size, names, options.boxes, source)
+            objects = read_objects(file, size, names, kinds, source)
         return Sample(image, size, objects, origin=file)
 
     source.read_all(list(labels), read)

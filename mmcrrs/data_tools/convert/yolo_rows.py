@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from ...datasets.boxes import Box
 from ...datasets.records import parse_ring
 from ...errors import InputError, naming
 from ...files import MAX_VERTICES, check_object_count
@@ -34,8 +35,8 @@ def _numbers(row: str) -> list[float]:
         raise InputError(f'expected numbers between spaces: {error}') from error
 
 
-def _parse_row(row: str, names: dict[int, str], boxes: bool) -> tuple[str, np.ndarray]:
-    """A row's class and its ring (V, 2), in shares of the image's sides."""
+def _parse_row(row: str, names: dict[int, str]) -> tuple[str, np.ndarray]:
+    """A row's class and its ring (V, 2), or its centre and size, in shares of the image."""
     label, *values = _numbers(row)
     if label not in names:
         raise InputError(f'the class {label:g} is not among the {len(names)} names')
@@ -47,37 +48,57 @@ def _parse_row(row: str, names: dict[int, str], boxes: bool) -> tuple[str, np.nd
     ring = parse_ring(values)
     if not (np.abs(ring - 0.5) <= 0.5 + MARGIN).all():
         raise InputError("coordinates must be shares of the image's width and height, from 0 to 1")
-    if len(ring) == 2:
-        if not boxes:
-            raise InputError('this is a box and not an outline. To take it as one, pass --boxes')
-        ring = ring[0] + ring[1] * [(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)]
     return names[int(label)], ring
 
 
 def read_objects(
-    path: Path, size: tuple[int, int], names: dict[int, str], boxes: bool, source: Source
+    path: Path, size: tuple[int, int], names: dict[int, str], kinds: dict[int, str], source: Source
 ) -> list[tuple[str, Json]]:
-    """The objects in a label file. With `boxes`, a box's row gives a rectangle."""
+    """The objects in a label file. `kinds` is from `box_kinds`, or empty to mark no box."""
     rows = _rows(path)
     check_object_count(len(rows))
-    rings, objects, seen = [], [], set()
+    rings, objects, boxes, seen = [], [], [], set()
     for number, row in rows:
         with naming(f'line {number}'):
-            name, ring = _parse_row(row, names, boxes)
+            name, ring = _parse_row(row, names)
         place = f'{path}: line {number} ({name})'
         if (name, ring.tobytes()) in seen:
             source.remark('repeated row, read once', [place])
             continue
         seen.add((name, ring.tobytes()))
-        rings.append([np.round(ring * size, 4)])
+        kind, ring = kinds.get(len(ring)), ring * size
+        ring = np.round(Box(*ring.ravel()).corners if len(ring) == 2 else ring, 4)
+        rings.append([ring])
+        boxes.append(Box.around(ring, kind == 'rotated') if kind else None)
         objects.append((name, place))
-    return encode_objects(rings_to_outlines(rings), objects, size, source)
+    return encode_objects(rings_to_outlines(rings), objects, size, source, boxes)
 
 
 def _all_rows(files: Sequence[Path]) -> Iterator[list[float]]:
     for path in files:
         with suppress(InputError, OSError):  # Reading its objects will name the file.
             yield from (_numbers(row)[1:] for _, row in _rows(path))
+
+
+def box_kinds(files: Sequence[Path]) -> dict[int, str]:
+    """The kind of box that a row of so many pairs is, if it is one.
+
+    An oriented box is written as four corners. Those are boxes if no row has more, and if they are
+    rectangles, which in shares of an image's sides are parallelograms.
+    """
+    quads = []
+    for row in _all_rows(files):
+        if len(row) == 8 or (len(row) == 10 and row[:2] == row[8:]):
+            quads.append(row[:8])
+        elif len(row) != 4:
+            return {2: 'upright'}
+    a, b, c, d = np.reshape(quads, (-1, 4, 2)).transpose(1, 0, 2)
+    slack = SLACK * np.maximum(np.abs(a - c), np.abs(b - d)).max(1)
+    # Boxes that were cut at the image's edge are no longer rectangles.
+    if not quads or (np.abs(a + c - b - d).max(1) <= slack).mean() < 0.7:
+        return {2: 'upright'}
+    kind = 'upright' if (np.abs(a - b).min(1) < 1e-6).all() else 'rotated'
+    return {2: 'upright', 4: kind, 5: kind}
 
 
 def _even_rows(files: Sequence[Path]) -> np.ndarray | None:
