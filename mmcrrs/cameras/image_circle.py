@@ -11,12 +11,15 @@ from .warp import lens_reach
 
 # The circle is sought in a copy with this longer side. The other lengths are in its pixels.
 _SIDE = 256
-_DARK = 28
+# How bright a rim may be. Flare, or a raised black level, needs one of the later ones.
+_DARK = (12, 28, 45, 70)
 _TOLERANCE = 1.0
 _TRIALS = 400
 # It takes this much of an edge to believe in a circle, and so little light outside it.
 _MIN_EDGE = 100
 _MAX_LIT_OUTSIDE = 0.03
+# Across a rim's edge, the light falls by at least this factor. A vignette fades more slowly.
+_MIN_CONTRAST = 2.0
 
 
 class Circle(NamedTuple):
@@ -39,13 +42,11 @@ def _beyond(points: np.ndarray, circles: np.ndarray) -> np.ndarray:
     return np.linalg.norm(points - circles[..., None, :2], axis=-1) - circles[..., 2:]
 
 
-def find_circle(frame: np.ndarray) -> Circle | None:
-    """The edge of a frame's dark rim, if it has one. It may be off-centre, or mostly cropped."""
-    zoom = _SIDE / max(frame.shape[:2])
-    size = np.ceil(np.multiply(frame.shape[1::-1], zoom)).astype(int)
-    small = cv2.resize(frame, size.tolist(), interpolation=cv2.INTER_AREA)
+def _rim(grey: np.ndarray, dark: int) -> np.ndarray | None:
+    """The x, y and radius of the circle outside which a small picture is no brighter than this."""
+    size = np.array(grey.shape[::-1])
     # Opening removes the text that cameras print on the rim.
-    lit = cv2.morphologyEx((small.max(2) > _DARK).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5)))
+    lit = cv2.morphologyEx((grey > dark).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5)))
     contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     edge = np.concatenate([np.zeros((0, 1, 2)), *contours])[:, 0] + 0.5
     edge = edge[((edge > 1) & (edge < size - 1)).all(1)]
@@ -57,12 +58,23 @@ def find_circle(frame: np.ndarray) -> Circle | None:
     if not len(circles) or support.sum(1).max() < _MIN_EDGE:
         return None
     circle = _fit(edge[support[support.sum(1).argmax()]])
-    pixels = np.indices(lit.shape)[::-1].reshape(2, -1).T + 0.5
-    outside = lit.ravel()[_beyond(pixels, circle) > 2 * _TOLERANCE]
-    if not len(outside) or outside.mean() > _MAX_LIT_OUTSIDE:
+    beyond = _beyond(np.indices(lit.shape)[::-1].reshape(2, -1).T + 0.5, circle).reshape(lit.shape)
+    inner, outer = (grey[np.abs(beyond - middle) < 1] for middle in (-3, 3))
+    if not (len(inner) and len(outer)) or np.median(inner) < _MIN_CONTRAST * np.median(outer):
         return None
-    x, y = circle[:2] * frame.shape[1::-1] / size
-    return Circle(float(x), float(y), float(circle[2] / zoom))
+    return circle if lit[beyond > 2].mean() <= _MAX_LIT_OUTSIDE else None
+
+
+def find_circle(frame: np.ndarray) -> Circle | None:
+    """The edge of a frame's dark rim, if it has one. It may be off-centre, or mostly cropped."""
+    zoom = _SIDE / max(frame.shape[:2])
+    size = np.ceil(np.multiply(frame.shape[1::-1], zoom)).astype(int)
+    grey = cv2.resize(frame, size.tolist(), interpolation=cv2.INTER_AREA).max(2)
+    for dark in _DARK:
+        if (circle := _rim(grey, dark)) is not None:
+            x, y = circle[:2] * frame.shape[1::-1] / size
+            return Circle(float(x), float(y), float(circle[2] / zoom))
+    return None
 
 
 def seen_region(size: tuple[int, int], circle: Circle | None, lens: Lens | None) -> shapely.Polygon:

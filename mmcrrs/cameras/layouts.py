@@ -23,7 +23,7 @@ RINGS = ((0.2, 0.55), (0.365, 0.28), (0.565, 0.28), (0.765, 0.28))
 # The model sides a radian of the cylinders for far objects, and of those for near ones.
 FINE, COARSE = 0.625, 0.235
 # From this pitch on, a camera also gets views of the ground below it.
-STEEP = np.radians(40)
+STEEP = np.radians(40) - 1e-9
 # A view with less than this share of it on the picture is left out.
 MIN_SEEN = 0.15
 

@@ -117,6 +117,12 @@ def load_checkpoint(source: str | Path, map_location: Any = 'cpu') -> dict[str, 
     return load_from_file(source, map_location)
 
 
+def read_meta(source: str | Path) -> dict[str, Any]:
+    """The `meta` of any checkpoint that MMEngine can load. A shipped one needs no download."""
+    read = read_file if weights.is_shipped(source) else CheckpointLoader.load_checkpoint
+    return read(str(source), 'cpu').get('meta') or {}
+
+
 def register_loaders() -> None:
     """Route `load_from`, `Pretrained` and `init_detector` through the loaders above."""
     from mmengine.runner import checkpoint

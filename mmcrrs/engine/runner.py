@@ -14,7 +14,6 @@ from mmdet.registry import RUNNERS
 from mmengine import Config
 from mmengine.dist import broadcast_object_list, is_main_process
 from mmengine.hooks import CheckpointHook
-from mmengine.runner import CheckpointLoader
 from torch.utils.data import DataLoader
 
 from ..checkpoints.format import inference_settings, stored_bit_depth
@@ -26,7 +25,7 @@ from ..checkpoints.work_dir import (
     latest_checkpoint,
     write_new,
 )
-from ..compat.checkpoint_loading import read_file
+from ..compat.checkpoint_loading import read_meta
 from ..compat.coco_metric import align_coco_metric
 from ..compat.runner import CompatRunner
 from ..config.mistakes import check_loader
@@ -39,7 +38,6 @@ from ..datasets.wrappers import Selection, records, settle_bit_depth
 from ..errors import InputError, require_count
 from ..models.backbones import HubBackbone
 from ..models.interfaces import NeedsTargets
-from ..weights import is_shipped
 from . import loops, muon, views_loop  # noqa: F401  (They register their classes.)
 from .console import ConsoleFilter, ConsoleHook
 from .data_checks import (
@@ -135,10 +133,8 @@ class PolygonRunner(CompatRunner):
         source = self._load_from or (self._resume and latest_checkpoint(self.work_dir))
         if not source and self._training and self.cfg.get('warm_start'):
             source = find_checkpoint(self.cfg.warm_start, best=True)
-        if not (source := source or (self.cfg.get('test_cfg') or {}).get('shipped')):
-            return {}
-        read = read_file if is_shipped(source) else CheckpointLoader.load_checkpoint
-        return read(str(source), 'cpu').get('meta') or {}
+        source = source or (self.cfg.get('test_cfg') or {}).get('shipped')
+        return read_meta(source) if source else {}
 
     @cached_property
     def history(self) -> History:

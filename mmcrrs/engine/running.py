@@ -15,7 +15,9 @@ from mmengine.dist import is_main_process
 from mmengine.runner import Runner
 
 from ..checkpoints.work_dir import find_checkpoint, resume_point
+from ..compat.checkpoint_loading import read_meta
 from ..config.mistakes import naming_mistakes
+from ..config.walking import nested_dicts
 from ..datasets.wrappers import records
 from ..errors import InputError
 from ..files import free_path, read_json, write_text
@@ -92,6 +94,15 @@ def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> 
     return metrics
 
 
+def _take_backbone_shape(cfg: Config) -> None:
+    """A checkpoint knows the shape of its hub backbone, so testing it needs no network."""
+    backbone = cfg.get('model', {}).get('backbone', {})
+    if str(backbone.get('type')).endswith('HubBackbone') and not backbone.get('architecture'):
+        for stored in nested_dicts(read_meta(cfg.load_from).get('mmcrrs', {}).get('model')):
+            if 'architecture' in stored and stored.get('name') == backbone.get('name'):
+                backbone['architecture'] = stored['architecture']
+
+
 def run_test(
     cfg: Config,
     checkpoint: str | Path,
@@ -115,6 +126,7 @@ def run_test(
     """
     cfg = copy.deepcopy(cfg)
     cfg.resume, cfg.load_from = False, str(find_checkpoint(checkpoint))
+    _take_backbone_shape(cfg)
     shipped = cfg.load_from if is_shipped(cfg.load_from) else None
     if shipped or views not in (None, 'whole'):
         looking = dict(views=views, calibration=calibration and str(calibration), pose=pose)

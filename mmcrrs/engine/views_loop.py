@@ -82,6 +82,8 @@ class ViewsTestLoop(TestLoop):
         with naming(sample.img_path):
             if self._cameras:
                 camera = self._cameras.of(sample.img_path, (image.shape[1], image.shape[0]))
+            elif self._pose and not lens:
+                raise InputError('a pose needs a lens too: give its calibration')
             else:
                 camera = Camera(lens, self._pose or (read_pose(path) if path else None))
             return self._viewer(image, camera)

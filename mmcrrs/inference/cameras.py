@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,10 +53,14 @@ class Cameras:
         found = self._files.get(fold(image.stem), [])
         if not found:
             raise InputError(f'{self.calibration} holds no calibration named {image.stem}')
-        cameras = {self._read(path) for path in found}
+        cameras: dict[Camera, Path] = {}
+        for path in found:
+            with suppress(InputError):  # A label file can have the same name.
+                cameras[self._read(path)] = path
         if len(cameras) > 1:
-            raise InputError(f'its calibration could be {found[0]} or {found[1]}: name one folder')
-        return cameras.pop()
+            first, second, *_ = cameras.values()
+            raise InputError(f'its calibration could be {first} or {second}: name one folder')
+        return next(iter(cameras), None) or self._read(found[0])
 
     def of(self, image: str | Path | None, size: tuple[int, int]) -> Camera:
         """The camera of an image or a video, whose frames have this width and height."""

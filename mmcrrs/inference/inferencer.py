@@ -50,6 +50,15 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
 
 
+def require_pose(sample: DetDataSample) -> None:
+    """Refuse to map an image whose camera has no pose."""
+    if not sample.pose:
+        raise InputError(
+            f'{sample.img_path or "an image array"}: a view from above needs a calibration and a '
+            'pose: its extrinsic, or --pose PITCH ROLL HEIGHT'
+        )
+
+
 def _pixels(source: Source, bit_depth: int | None) -> np.ndarray:
     read = as_image if isinstance(source, np.ndarray) else read_image
     return read(source, bit_depth)  # type: ignore[arg-type]
@@ -182,6 +191,8 @@ class PolygonInferencer(BaseInferencer):
             if isinstance(item, np.ndarray):
                 sources.append(item)
             elif isinstance(item, str | os.PathLike):
+                if is_video(Path(item)):
+                    raise InputError(f'{item}: pass a video by itself, and not in a list')
                 sources += list_images(Path(item)) if os.path.isdir(item) else [item]
             else:
                 raise InputError(f'expected a path or a NumPy array, got a {type(item).__name__}')
@@ -225,11 +236,7 @@ class PolygonInferencer(BaseInferencer):
         pred = pred[pred.scores >= sample.drawn_score]
         drawn = draw_predictions(image[..., ::-1], pred, classes, palette, rays)
         if from_above:
-            if not sample.pose:
-                raise InputError(
-                    f'{sample.img_path or "an image array"}: a view from above needs a calibration '
-                    'and a pose: its extrinsic, or --pose PITCH ROLL HEIGHT'
-                )
+            require_pose(sample)
             names, colours = ([own[i] for i in pred.labels.tolist()] for own in (classes, palette))
             plan = draw_from_above(pred.contacts.numpy(), names, colours, sample.pose, len(image))
             drawn = np.hstack([drawn, plan])

@@ -23,6 +23,8 @@ WHOLE_WEIGHTS = dict(whole=1.0, tiles=0.8, ceiling=0.6, upright=0.6)
 SAME_IOU, RIVAL_IOU = 0.35, 0.75
 # Or if this share of a piece lies in the other. Two pieces need only the second share.
 INSIDE, JOINED = 0.7, 0.3
+# What is left of the score of a whole guess inside a better one. It is mostly a part of that.
+PART_WEIGHT = 0.4
 
 
 class _Guesses(NamedTuple):
@@ -69,19 +71,25 @@ def _gather(frame: Frame, found: Sequence[InstanceData]) -> _Guesses:
     return _Guesses(*(column[order] for column in guesses._replace(rings=rings)))
 
 
-def _matches(guesses: _Guesses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Pairs of a guess and a weaker one at the same object, and whether that shows more of it."""
+def _matches(guesses: _Guesses) -> tuple[np.ndarray, ...]:
+    """Pairs of a guess and a weaker one that belongs with it.
+
+    Also, for each, whether the weaker is the same object, and whether it shows more of that.
+    """
     shapes, (rings, _, _, labels, views, cut) = shapely.polygons(guesses.rings), guesses
     a, b = shapely.STRtree(shapes).query(shapes)
-    a, b = np.stack([a, b])[:, (a < b) & (views[a] != views[b])]
+    a, b = np.stack([a, b])[:, a < b]
     tensors = map(torch.from_numpy, (rings, rings, a, b))
     shared, area_a, area_b = (areas.numpy() for areas in pair_areas(*tensors))
     iou, alike = shared / (area_a + area_b - shared).clip(1e-9), labels[a] == labels[b]
     pieces = cut[a] & cut[b] & (shared > JOINED * np.minimum(area_a, area_b))
     completes = alike & (pieces | (cut[a] & (shared > INSIDE * area_a)))
-    same = alike & ((iou > SAME_IOU) | (cut[b] & (shared > INSIDE * area_b)))
-    matched = same | completes | (iou > RIVAL_IOU)
-    return a[matched], b[matched], completes[matched]
+    inside = alike & (shared > INSIDE * area_b)
+    same = (alike & (iou > SAME_IOU)) | (inside & cut[b]) | completes | (iou > RIVAL_IOU)
+    related = same | inside
+    # One view can tell two objects apart that overlap this much, so both of those stay.
+    same &= views[a] != views[b]
+    return tuple(column[related] for column in (a, b, same, completes & same))
 
 
 def merge_views(frame: Frame, found: Sequence[InstanceData]) -> InstanceData:
@@ -96,9 +104,12 @@ def merge_views(frame: Frame, found: Sequence[InstanceData]) -> InstanceData:
     """
     guesses = _gather(frame, found)
     rings, centers, scores, labels, _, cut = guesses
-    better, weaker, completes = _matches(guesses)
+    # The whole frame alone keeps the model's own scores.
+    better, weaker, same, completes = (
+        pairs[: None if frame.views else 0] for pairs in _matches(guesses)
+    )
     starts = np.searchsorted(better, np.arange(len(rings) + 1))
-    free, kept = np.ones(len(rings), bool), []
+    free, doubted, kept = np.ones(len(rings), bool), np.zeros(len(rings), bool), []
     for index in range(len(rings)):
         if not free[index]:
             continue
@@ -106,7 +117,8 @@ def merge_views(frame: Frame, found: Sequence[InstanceData]) -> InstanceData:
         for member in shown:  # It grows, as each piece may lead on to another.
             pairs = slice(starts[member], starts[member + 1])
             new = free[weaker[pairs]]
-            free[weaker[pairs]] = False
+            free[weaker[pairs][same[pairs]]] = False
+            doubted[weaker[pairs]] = True
             shown += weaker[pairs][new & completes[pairs]].tolist()
         if whole := [member for member in shown if not cut[member]]:
             rings[index], centers[index] = rings[min(whole)], centers[min(whole)]
@@ -114,7 +126,8 @@ def merge_views(frame: Frame, found: Sequence[InstanceData]) -> InstanceData:
             joined = shapely.union_all(shapely.polygons(rings[shown]))
             rings[index] = largest_ring(joined, rings[index])
         kept.append(index)
-    best = np.array(kept, int)
+    scores = scores * np.where(doubted, PART_WEIGHT, 1)
+    best = np.array(kept, int)[np.argsort(-scores[kept], kind='stable')]
     polygons = untangle(torch.from_numpy(rings[best]).float())
     return InstanceData(
         polygons=polygons,

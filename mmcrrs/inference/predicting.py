@@ -17,7 +17,7 @@ from ..pixels import IMAGE_SUFFIXES, read_image
 from ..version import __version__
 from ..visualization.picture_files import remove_pictures, write_picture
 from .images import list_images
-from .inferencer import Framed, PolygonInferencer, batches, is_video
+from .inferencer import Framed, PolygonInferencer, batches, is_video, require_pose
 from .prediction_file import prediction_file
 from .video import VIDEO_SUFFIXES, VideoReader, video_writer
 
@@ -48,7 +48,7 @@ class PredictionReport:
 
 
 def _read_images(
-    paths: list[Path], inferencer: PolygonInferencer, report: PredictionReport
+    paths: list[Path], inferencer: PolygonInferencer, report: PredictionReport, mapped: bool
 ) -> Iterator[Item]:
     bit_depth = inferencer.bit_depth_for(paths)
     for path in paths:
@@ -56,6 +56,8 @@ def _read_images(
         try:
             image = inferencer.framed(read_image(path, bit_depth), path)
             entry['digest'] = file_digest(path)
+            if mapped:
+                require_pose(image[1])
         except InputError as error:
             report.failures.append(str(error))
             image = None
@@ -136,7 +138,7 @@ def run_prediction(
     items = (
         _read_frames(video, inferencer, report)
         if video
-        else _read_images(paths, inferencer, report)
+        else _read_images(paths, inferencer, report, from_above and pictures)
     )
     items = iter(track(items, 'Predicting', total=video.length if video else len(paths)))
     written = [out / VIDEO_NAME] if video and pictures else []

@@ -59,8 +59,8 @@ def _backbone_file(name: str) -> Path:
         return Path(hf_hub_download(name, _FILE))
     except Exception as error:  # Each version of the client raises its own HTTP library's.
         raise InputError(
-            f'its backbone cannot be downloaded. Without a network, copy {_FILE} from '
-            f'huggingface.co/{name} into a folder {name}, below the current one. The cause: '
+            f'its backbone cannot be downloaded. Without a network, copy config.json and {_FILE} '
+            f'from huggingface.co/{name} into a folder {name}, below the current one. The cause: '
             f'{str(error).splitlines()[0]}'
         ) from error
 

@@ -63,6 +63,11 @@ def test_a_post_stands_upright_in_upright_views(lens, pitch, roll):
     assert shown >= 2
 
 
+def test_a_steep_camera_also_gets_views_of_the_ground():
+    level, steep = (layouts.upright(WOODSCAPE_FRONT, Pose.stated((p, 0, 3)), 640) for p in (39, 40))
+    assert len(steep) > 2 * len(level)
+
+
 def test_up_is_away_from_the_middle_in_ceiling_views():
     circle = Circle(400, 520, 450)
     for view in layouts.ceiling(circle, seen_region((1000, 900), circle, None), 640):
@@ -130,6 +135,14 @@ def test_the_image_circle_is_found_off_centre_and_cropped(size, circle):
     frame[shapely.contains_xy(shadow, *np.indices(frame.shape[:2])[::-1])] = 10
     cv2.putText(frame, '2027-01-02 10:41', (5, 20), 0, 0.6, (255, 255, 255))
     assert find_circle(frame) == pytest.approx(circle, abs=0.006 * max(size))
+
+
+def test_a_grey_rim_is_a_rim_but_a_vignette_is_none():
+    frame = blobs.paint((600, 600), [], 290, (300, 300))
+    assert find_circle(np.maximum(frame, 34)) == pytest.approx((300, 300, 290), abs=3)
+    fading = np.clip(1.15 - np.hypot(*(np.indices((600, 600)) - 300)) / 290, 0, 1)
+    found = find_circle((frame * fading[..., None]).astype(np.uint8))
+    assert found is None or found.radius > 285
 
 
 def test_a_photo_has_no_circle_even_at_night_or_between_black_bars():

@@ -135,7 +135,7 @@ def test_a_threshold_only_drops_the_weaker_detections(scenes):
 
 
 def test_a_pose_gives_contacts_and_a_map(predict, scenes, tmp_path):
-    calibration = scenes / 'calibration_data'
+    calibration = scenes  # Its annotations have the same names as its calibrations.
     assert predict(scenes / FRAME, '--calibration', calibration, '--from-above') == 0
     saved = json.loads((tmp_path / 'out/predictions.json').read_text())['annotations']
     inferencer = PolygonInferencer(lively_model(scenes)[1], 'cpu', calibration=calibration)

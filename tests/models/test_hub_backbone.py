@@ -11,7 +11,7 @@ from lively import assert_same_detections
 from safetensors.torch import load_file
 
 from mmcrrs import PolygonInferencer
-from mmcrrs.apis import export_onnx, run_training
+from mmcrrs.apis import export_onnx, run_test, run_training
 from mmcrrs.engine import reuse
 from mmcrrs.errors import InputError
 from mmcrrs.models import HubBackbone
@@ -71,6 +71,11 @@ def test_a_checkpoint_has_the_frozen_weights_under_the_hubs_names(run, folder):
     saved = torch.load(run[0], weights_only=True)['state_dict']
     own = {k.removeprefix('backbone.model.'): v for k, v in saved.items() if 'backbone.' in k}
     torch.testing.assert_close(own, load_file(folder / 'model.safetensors'), atol=0, rtol=0)
+
+
+def test_it_is_tested_without_its_backbones_files(run, scenes, tmp_path):
+    cfg = support.dino_config(scenes, tmp_path, run[0].parent / 'backbone')
+    assert 0 <= run_test(cfg, run[0])['polygon/mAP'] <= 1
 
 
 def test_each_views_features_are_computed_once(run):
