@@ -24,7 +24,7 @@ SAME_IOU, RIVAL_IOU = 0.35, 0.75
 # Or if this share of a piece lies in the other. Two pieces need only the second share.
 INSIDE, JOINED = 0.7, 0.3
 # What is left of the score of a whole guess inside a better one. It is mostly a part of that.
-PART_WEIGHT = 0.4
+PART_WEIGHT = 0.5
 
 
 class _Guesses(NamedTuple):
@@ -104,10 +104,7 @@ def merge_views(frame: Frame, found: Sequence[InstanceData]) -> InstanceData:
     """
     guesses = _gather(frame, found)
     rings, centers, scores, labels, _, cut = guesses
-    # The whole frame alone keeps the model's own scores.
-    better, weaker, same, completes = (
-        pairs[: None if frame.views else 0] for pairs in _matches(guesses)
-    )
+    better, weaker, same, completes = _matches(guesses)
     starts = np.searchsorted(better, np.arange(len(rings) + 1))
     free, doubted, kept = np.ones(len(rings), bool), np.zeros(len(rings), bool), []
     for index in range(len(rings)):

@@ -22,7 +22,7 @@ FILL = 0.6
 # A sheet holds 16 views, or 4 of boxes that span more than this share of their image.
 LARGE = 0.25
 # A mask is where the logits pass this. Parts and holes under this share of it are noise.
-THRESHOLD, SPECK = 0.0, 0.03
+THRESHOLD, SPECK = -1.0, 0.05
 # An outline fits its box if its own box has this IoU with that, and it covers this share of it.
 MIN_FIT, MIN_COVER = 0.5, 0.05
 
