@@ -13,7 +13,7 @@ from .pose import Pose
 MIN_DROP = np.radians(1)
 # An object is cut off if what lies this far below its lowest point is out of sight, or hidden.
 PROBE = np.radians(0.5)
-# A detection hides another only if it has this score, and less than this share of the other.
+# A detection hides another only if it has this score, and they share less than this.
 HIDING_SCORE, HIDING_SHARE = 0.3, 0.5
 # Classes with these words in their names hang above the ground.
 HANGING = ('light', 'lights', 'sign', 'signs', 'signal')
@@ -33,12 +33,17 @@ def _lowest_rays(rings: np.ndarray, lens: Lens, pose: Pose) -> np.ndarray:
     return rays[np.arange(len(rays)), rays[..., 2].argmin(1)]
 
 
-def _hidden(shapes: np.ndarray, scores: np.ndarray, probes: np.ndarray) -> np.ndarray:
+def _hidden(
+    shapes: np.ndarray, scores: np.ndarray, names: np.ndarray, probes: np.ndarray
+) -> np.ndarray:
     """Whether each probe (n, 2) lies in another object. A second guess at the same is none."""
     own, other = shapely.STRtree(shapes).query(shapely.points(probes), 'within')
     own, other = np.stack([own, other])[:, scores[other] >= HIDING_SCORE]
     shared = shapely.area(shapely.intersection(shapes[own], shapes[other]))
-    return np.isin(np.arange(len(shapes)), own[shared < HIDING_SHARE * shapely.area(shapes[own])])
+    areas = shapely.area(shapes)
+    # A rider can lie mostly inside the bicycle's outline.
+    whole = np.where(names[own] == names[other], areas[own], np.maximum(areas[own], areas[other]))
+    return np.isin(np.arange(len(shapes)), own[shared < HIDING_SHARE * whole])
 
 
 def contact_points(
@@ -63,7 +68,7 @@ def contact_points(
     shapes, rays = shapely.polygons(polygons), _lowest_rays(polygons, lens, pose)
     lower = rays - [0, 0, PROBE] / np.maximum(np.hypot(rays[:, :1], rays[:, 1:2]), 0.1)
     probes = lens.project(lower @ pose.axes)
-    shown = shapely.contains_xy(region, probes) & ~_hidden(shapes, scores, probes)
+    shown = shapely.contains_xy(region, probes) & ~_hidden(shapes, scores, np.array(names), probes)
     if pose.pitch + np.pi / 2 > np.pi - lens.max_angle:  # The lens can look straight down.
         below = shapely.contains_xy(shapes, *lens.project(-pose.axes[2]))
         rays[below], shown[below] = (0, 0, -1), True

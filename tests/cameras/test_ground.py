@@ -73,6 +73,8 @@ def test_there_is_none_for_what_hangs_floats_is_cut_off_or_is_hidden():
     behind, car = contacts(card(6, 0, bottom=0.6), card(3, 0, width=1, height=0.9))
     assert np.isnan(behind).all() and car == pytest.approx([3, 0])
     assert contacts(card(4, 0), card(3.8, 0))[0] == pytest.approx([4, 0])  # A second guess.
+    rider, bike = card(4, 0, 0.4, 0.4, 0.8), card(4, 0, 0, 1.6, 1)
+    assert np.isnan(contacts(rider, bike, names=['person', 'bicycle'])[0]).all()
 
 
 def test_classes_hang_by_their_names():
