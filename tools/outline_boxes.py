@@ -30,11 +30,14 @@ def main(argv: list[str] | None = None) -> None:
     rows = {
         'boxes with a model-labelled outline': report.outlined,
         'boxes whose outline did not fit, now ignore regions': report.rejected,
+        'boxes that cover no pixel, now ignore regions': report.empty,
         'other annotations, kept as they were': report.kept,
     }
     print(format_table((args.out, 'count'), rows.items()))
     files = shlex.join([args.out, str(Path(args.out).with_suffix('.py'))])
-    print(f'Look at the worst in {report.sheet}. Next:\n  mim run mmcrrs make_config {files}')
+    if report.sheet:
+        print(f'Look at the worst in {report.sheet}.')
+    print(f'Next:\n  mim run mmcrrs make_config {files}')
 
 
 if __name__ == '__main__':

@@ -282,7 +282,7 @@ def make_config(
         part.mask_crowds = mask_crowds
     classes = _choose_classes(whole, classes)
     with naming(annotations):
-        refuse_boxes(whole.file, whole.objects(classes))
+        refuse_boxes(whole.file, whole.objects(classes), images)
     train, held, split, summary = _pair(*parts) if val else _split(whole, val_ratio, seed)
     with naming(annotations):
         description = _describe(classes, train, held, summary)

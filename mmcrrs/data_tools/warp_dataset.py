@@ -129,7 +129,7 @@ def _read(file: CocoFile, images: str | Path | None) -> tuple[CocoPolygonDataset
         test_mode=True,
     )
     with naming(file.path):
-        refuse_boxes(file, file.annotations)
+        refuse_boxes(file, file.annotations, images)
     return dataset, images.resolve()
 
 

@@ -6,6 +6,7 @@ names its model in `labelled_by`.
 
 import shlex
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -42,6 +43,8 @@ class Box(NamedTuple):
         centre = size / 2
         if rotated:
             centre, size, turn = cv2.minAreaRect((points - low).astype(np.float32))
+            quarters = round(turn / 90)  # Of the ways to describe it, take the least turned.
+            size, turn = np.roll(size, quarters), turn - 90 * quarters
         return cls._make([*np.append(low + centre, size).tolist(), turn])
 
     @property
@@ -83,7 +86,7 @@ def read_box(annotation: Json) -> Box:
     (x, y, width, height), attributes = values, annotation.get('attributes')
     turn = attributes.get('rotation') if isinstance(attributes, dict) else None
     turn = turn if isinstance(turn, int | float) and 0 < abs(turn) <= 360 else None
-    return Box(x + width / 2, y + height / 2, width, height, turn)
+    return Box(x + width / 2, y + height / 2, abs(width), abs(height), turn)
 
 
 def rectangle(annotation: Json) -> Box | None:
@@ -97,14 +100,20 @@ def rectangle(annotation: Json) -> Box | None:
     return None
 
 
-def refuse_boxes(file: CocoFile, annotations: Iterable[Json]) -> None:
-    """Stop if any of these objects has only a box, and say how to get its outline."""
+def refuse_boxes(
+    file: CocoFile, annotations: Iterable[Json], folder: str | Path | None = None
+) -> None:
+    """Stop if any of these objects has only a box, and say how to get its outline.
+
+    `folder` holds the images, if the user has had to name it.
+    """
     boxes = [a for a in annotations if is_box(a)]
     if boxes := [a for a in boxes if file.names.get(a['category_id']) != IGNORE_CLASS]:
         images = dict(zip((i['id'] for i in file.images), file.file_names, strict=True))
-        paths = file.path, file.path.with_stem(f'{file.path.stem}_outlines')
+        paths = [file.path, file.path.with_stem(f'{file.path.stem}_outlines')]
+        words = [*paths, '--images', folder] if folder else paths
         raise InputError(
             f'{len(boxes)} object(s) have a box and no outline, first in '
             f'{images.get(boxes[0]["image_id"])}. A model would learn to draw boxes, so outline '
-            f'them:\n  mim run mmcrrs outline_boxes {shlex.join(map(str, paths))}'
+            f'them:\n  mim run mmcrrs outline_boxes {shlex.join(map(str, words))}'
         )

@@ -168,7 +168,8 @@ class CocoPolygonDataset(PolygonDataset):
         if not self.test_mode:
             objects = (zip(item.annotations, item.objects, strict=True) for item in own)
             try:
-                refuse_boxes(file, (a for pairs in objects for a, (*_, skip) in pairs if not skip))
+                counted = (a for pairs in objects for a, (*_, skip) in pairs if not skip)
+                refuse_boxes(file, counted, self._image_folder)
             except InputError as error:
                 self.findings.errors.insert(0, f'{self.ann_file}: {error}')
         return self.read_all(own, partial(self._read, cache(read_lens)))

@@ -87,6 +87,9 @@ def test_a_box_is_marked_unless_it_is_the_true_shape(tmp_path, kind, files, shap
             found = shapely.Polygon(np.reshape(label['segmentation'], (-1, 2)))
         else:
             found = read_box(label).outline
+            assert read_box(label)[2:] == pytest.approx(
+                (40, 60, None if shape is UPRIGHT else 25), abs=0.01
+            )
             assert read_box(label).kind == ('upright' if shape is UPRIGHT else 'rotated')
         assert support.shapely_iou(found, shape) > 0.9999
 

@@ -86,7 +86,7 @@ def test_nothing_is_lost_and_no_bad_outline_is_taught(tmp_path, red_sam, capsys)
         dict(bbox=[300, 200, 50, 50]),  # Nothing is there,
         dict(bbox=[60, 40, 400, 300]),  # or far too little.
         dict(bbox=[10, 300, 80, 50], iscrowd=1),
-        dict(bbox=[700, 10, 0, 5]),
+        dict(bbox=[700, 10, 0, 0]),
     ]
     support.write_coco(tmp_path, labels, SIZE, picture([shape]), licenses=['mine'])
     support.tool('outline_boxes').main([str(tmp_path / name) for name in ('coco.json', 'out.json')])
@@ -100,8 +100,8 @@ def test_nothing_is_lost_and_no_bad_outline_is_taught(tmp_path, red_sam, capsys)
     assert [(a['id'], a['iscrowd']) for a in made] == [(0, 0), (2, 1), (3, 1), (5, 1)]
     assert made[0]['quality'] > 0.8 > 0.2 > made[2]['quality']
     assert outlines(tmp_path / 'out.json')[2].tolist() == [False, False, True, True, True]
-    assert re.search(r'ignore regions +\| +3 ', capsys.readouterr().out)
-    assert cv2.imread(str(tmp_path / 'out_worst.jpg')).shape[1] > 4 * 400
+    assert re.findall(r'ignore regions +\| +(\d)', capsys.readouterr().out) == ['2', '1']
+    assert cv2.imread(str(tmp_path / 'out_worst.jpg')).shape[1] // 480 == 3
     assert box.outline.buffer(0.01).covers(outlines(tmp_path / 'out.json')[0][0])
 
 

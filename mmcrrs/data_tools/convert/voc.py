@@ -20,10 +20,10 @@ from .subsets import folder_splits, listed_splits, mark_splits, subset_split
 
 
 def _numbers(node: Element, *tags: str) -> list[float]:
-    texts = [node.findtext(tag) for tag in tags]
-    if None in texts:
-        raise InputError(f'its {node.tag} has no {tags[texts.index(None)]}')
-    numbers = [float(str(text)) for text in texts]
+    texts = [node.findtext(tag, '').strip() for tag in tags]
+    if '' in texts:
+        raise InputError(f'its {node.tag} has no {tags[texts.index("")]}')
+    numbers = [float(text) for text in texts]
     if not np.isfinite(numbers).all():
         raise InputError('a coordinate is not a finite number')
     return numbers
@@ -101,8 +101,8 @@ def read_voc(folder: Path, options: Options) -> Source:
                 raise InputError(f'it has more bytes than the limit, {MAX_TEXT_BYTES:,}')
             try:
                 root = ElementTree.fromstring(path.read_bytes().lstrip())
-            except ElementTree.ParseError as error:
-                raise InputError(f'not valid XML: {error}') from error
+            except (ElementTree.ParseError, ValueError, LookupError) as error:
+                raise InputError(f'not valid XML, or not saved as UTF-8: {error}') from error
             if root.tag != 'annotation':
                 source.remark("XML file that is not VOC's, left out", [path])
                 return None

@@ -6,7 +6,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -33,7 +33,7 @@ from ...visualization.sheets import TILE, contact_sheet
 from ...visualization.visualizer import OUTLINE_COLOUR, outline_rings
 from .journal import Journal, journal_for
 from .sam import DEFAULT_MODEL, Sam
-from .tracing import box_view, trace_boxes
+from .tracing import box_view, is_visible, trace_boxes
 
 WORST = 16
 KEPT_COLOUR, REJECTED_COLOUR = (70, 235, 90), (255, 70, 70)
@@ -46,16 +46,18 @@ class Outlining:
     Attributes:
         outlined: how many boxes now have an outline.
         rejected: how many became ignore regions, as their outlines did not fit them.
+        empty: how many did so because they cover no pixel of their image.
         kept: how many annotations needed none, and are as they were.
         resumed: how many images an earlier run had done.
-        sheet: the picture of the worst outlines.
+        sheet: the picture of the worst outlines, if there are any.
     """
 
     outlined: int = 0
     rejected: int = 0
+    empty: int = 0
     kept: int = 0
     resumed: int = 0
-    sheet: Path = field(default_factory=Path)
+    sheet: Path | None = None
 
 
 class _Task(NamedTuple):
@@ -223,20 +225,27 @@ def outline_boxes(
                 report.resumed += 1
             else:
                 journal[key] = list(_results(task, sam(), bit_depth))
-            own = [(r['fits'], r['quality'], number, rank) for rank, r in enumerate(journal[key])]
+            size, pairs = image_size(task.path), zip(task.boxes.values(), journal[key], strict=True)
+            own = [
+                (result['fits'], result['quality'], number, rank)
+                for rank, (box, result) in enumerate(pairs)
+                if is_visible(box, size)
+            ]
             report.outlined += sum(fits for fits, *_ in own)
+            report.rejected += sum(not fits for fits, *_ in own)
+            report.empty += len(task.boxes) - len(own)
             worst = heapq.nsmallest(WORST, worst + own)
         tiles = []
         for *_, number, rank in worst:
             path, (position, box) = tasks[number].path, list(tasks[number].boxes.items())[rank]
             name = f'{path.name}: {file.names[file.annotations[position]["category_id"]]}'
             tiles.append(_tile(path, box, journal[keys[number]][rank], name, bit_depth))
-        report.sheet = free_path(out.with_name(f'{out.stem}_worst.jpg'), is_picture)
-        write_picture(report.sheet, contact_sheet(tiles))
+        if tiles:
+            report.sheet = free_path(out.with_name(f'{out.stem}_worst.jpg'), is_picture)
+            write_picture(report.sheet, contact_sheet(tiles))
         tables = {'info': {}, **file.content, 'images': _images(file, folder, out)}
         del tables['annotations']
         name = Path(model).resolve().name if os.path.isdir(model) else model
         _write(out, tables, _annotations(file, tasks, keys, journal, name))
-    boxes = sum(len(task.boxes) for task in tasks)
-    report.rejected, report.kept = boxes - report.outlined, len(file.annotations) - boxes
+    report.kept = len(file.annotations) - sum(len(task.boxes) for task in tasks)
     return report

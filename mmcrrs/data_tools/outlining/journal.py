@@ -45,9 +45,13 @@ def journal_for(out: Path) -> Iterator[Journal]:
         held = FileLock(lock, timeout=0).acquire()
     except Timeout:
         raise InputError(f'{out}: another process is writing this file') from None
-    with held:
-        with open(path, 'a+b') as file:
-            yield Journal(file)
-        path.unlink()
-    with suppress(OSError):
-        lock.unlink()
+    try:
+        with held:
+            with open(path, 'a+b') as file:
+                yield Journal(file)
+            path.unlink()
+    finally:
+        with suppress(OSError):
+            lock.unlink(missing_ok=True)
+            if not path.stat().st_size:
+                path.unlink()

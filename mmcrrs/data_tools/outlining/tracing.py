@@ -35,6 +35,11 @@ class Traced(NamedTuple):
     fits: bool
 
 
+def is_visible(box: Box, size: Sequence[int]) -> bool:
+    """Whether a box covers a pixel of an image of this width and height."""
+    return bool((box.outline & shapely.box(0, 0, *size)).area >= 1)
+
+
 def box_view(box: Box, side: int) -> FlatView:
     """A square in which the box is upright, and in the middle."""
     zoom = FILL * side / max(box.width, box.height)
@@ -90,7 +95,7 @@ def trace_boxes(image: np.ndarray, boxes: Sequence[Box], sam: Sam) -> list[Trace
     size, quarter = image.shape[1::-1], sam.side // 4
     traced = [Traced(EMPTY, 0.0, False)] * len(boxes)
     frame = shapely.box(0, 0, *size)
-    usable = [index for index, box in enumerate(boxes) if (box.outline & frame).area >= 1]
+    usable = [index for index, box in enumerate(boxes) if is_visible(box, size)]
     for cells in _sheets([boxes[index] for index in usable], max(size)):
         own = [usable[cell[0]] for cell in cells]
         places = np.array(cells)[:, 1:] * quarter
