@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import torch
@@ -44,8 +43,9 @@ class Finder:
         return cls(network.to(device), settings, device)
 
     def _pictures(self, frame: Frame) -> Iterator[Picture]:
-        views = ((picture, (1, 1)) for picture in render(frame.views, frame.image))
-        return chain([self.settings.frame(frame.image)], views)
+        yield self.settings.frame(frame.image)
+        for picture in render(frame.views, frame.image):
+            yield picture, (1, 1)
 
     def _detect(self, pictures: Sequence[Picture], score_thr: float) -> Iterator[InstanceData]:
         images, scales = zip(*pictures, strict=True)

@@ -25,7 +25,7 @@ from ...datasets.records import checked_size
 from ...errors import InputError, naming
 from ...files import MAX_JSON_BYTES, atomic_path, check_object_count, free_path
 from ...outputs import check_outputs
-from ...pixels import image_size, measure_bit_depth, read_image
+from ...pixels import measure_bit_depth, read_image
 from ...progress import track
 from ...visualization.drawing import draw_polygons
 from ...visualization.picture_files import is_picture, write_picture
@@ -64,6 +64,7 @@ class _Task(NamedTuple):
     """An image with its boxes, by their positions among the annotations."""
 
     path: Path
+    size: tuple[int, int]
     boxes: dict[int, Box]
 
 
@@ -84,12 +85,14 @@ def _tasks(file: CocoFile, folder: Path, rectangles: bool) -> list[_Task]:
                     boxes[entry['image_id']][position] = box
         except InputError as error:
             errors.append(str(error))
+    tasks = []
     for key, own in boxes.items():
         image, path = images[key]
         try:
-            checked_size(path, image.get('width'), image.get('height'))
+            size = checked_size(path, image.get('width'), image.get('height'))
             with naming(path):
                 check_object_count(len(own))
+            tasks.append(_Task(path, size, own))
         except InputError as error:
             errors.append(str(error))
     if errors:
@@ -100,12 +103,11 @@ def _tasks(file: CocoFile, folder: Path, rectangles: bool) -> list[_Task]:
         raise InputError(f'{file.path}: it has no boxes to outline.{advice}')
     if max(box.corners.max() for own in boxes.values() for box in own.values()) <= 1.5:
         raise InputError(f'{file.path}: its boxes lie from 0 to 1, but they must be in pixels')
-    return [_Task(images[key][1], own) for key, own in boxes.items()]
+    return tasks
 
 
 def _results(task: _Task, sam: Sam, bit_depth: int | None) -> Iterator[Json]:
-    image = read_image(task.path, bit_depth)
-    size = image.shape[1], image.shape[0]
+    image, size = read_image(task.path, bit_depth), task.size
     for outline, quality, fits in trace_boxes(image, list(task.boxes.values()), sam):
         shape = dict(segmentation=[], area=0) if outline.is_empty else encode_outline(outline, size)
         yield dict(shape, quality=round(quality, 3), fits=fits)
@@ -171,10 +173,10 @@ def _annotations(
         yield entry if numbered else {'id': position + 1, **entry}
 
 
-def _tile(path: Path, box: Box, result: Json, name: str, bit_depth: int | None) -> np.ndarray:
+def _tile(task: _Task, box: Box, result: Json, name: str, bit_depth: int | None) -> np.ndarray:
     view = box_view(box, TILE)
-    (picture,) = render([view], read_image(path, bit_depth))
-    (outline,) = read_segmentations([result['segmentation']], [name], image_size(path), [])
+    (picture,) = render([view], read_image(task.path, bit_depth))
+    (outline,) = read_segmentations([result['segmentation']], [name], task.size, [])
     shapes = [
         [view.from_frame(box.corners)],
         outline_rings(shapely.transform(outline, view.from_frame)),
@@ -225,11 +227,11 @@ def outline_boxes(
                 report.resumed += 1
             else:
                 journal[key] = list(_results(task, sam(), bit_depth))
-            size, pairs = image_size(task.path), zip(task.boxes.values(), journal[key], strict=True)
+            pairs = zip(task.boxes.values(), journal[key], strict=True)
             own = [
                 (result['fits'], result['quality'], number, rank)
                 for rank, (box, result) in enumerate(pairs)
-                if is_visible(box, size)
+                if is_visible(box, task.size)
             ]
             report.outlined += sum(fits for fits, *_ in own)
             report.rejected += sum(not fits for fits, *_ in own)
@@ -237,9 +239,10 @@ def outline_boxes(
             worst = heapq.nsmallest(WORST, worst + own)
         tiles = []
         for *_, number, rank in worst:
-            path, (position, box) = tasks[number].path, list(tasks[number].boxes.items())[rank]
-            name = f'{path.name}: {file.names[file.annotations[position]["category_id"]]}'
-            tiles.append(_tile(path, box, journal[keys[number]][rank], name, bit_depth))
+            task = tasks[number]
+            position, box = list(task.boxes.items())[rank]
+            name = f'{task.path.name}: {file.names[file.annotations[position]["category_id"]]}'
+            tiles.append(_tile(task, box, journal[keys[number]][rank], name, bit_depth))
         if tiles:
             report.sheet = free_path(out.with_name(f'{out.stem}_worst.jpg'), is_picture)
             write_picture(report.sheet, contact_sheet(tiles))
