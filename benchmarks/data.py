@@ -11,9 +11,9 @@ import numpy as np
 from mmdet.registry import DATASETS
 
 from mmcrrs.apis import load_config
+from mmcrrs.collector import collector_paused
 from mmcrrs.data_tools.synthetic import write_dataset
 from mmcrrs.datasets import WoodScapeDataset
-from mmcrrs.datasets.base import collector_paused
 from mmcrrs.geometry import star_to_polygon
 
 from .shapes import HEIGHT, WIDTH, random_stars

@@ -1,6 +1,7 @@
 """Datasets and transforms."""
 
 from ..config.mosaic import with_mosaic
+from . import mixing  # noqa: F401  (It registers its class.)
 from .base import PolygonDataset
 from .coco import CocoPolygonDataset
 from .transforms import (

@@ -16,8 +16,11 @@ from mmengine.logging import print_log
 
 from ..cameras.calibration import fit_lens, read_lens
 from ..cameras.lens import Lens
+from ..collector import collector_paused
 from ..errors import InputError, naming
+from .pixel_cache import PixelCache
 from .records import Findings
+from .transforms import LoadImageFromFile
 
 T = TypeVar('T')
 Record = dict[str, Any]
@@ -34,18 +37,6 @@ def ranks_share_reading() -> Iterator[None]:
         yield
     finally:
         _SHARED.reset(token)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Parsing makes millions of small lists and no cycles, for the collector to scan in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _balanced(records: list[Record], share: float) -> list[Record]:
@@ -98,6 +89,9 @@ class PolygonDataset(BaseDetDataset):
         if classes:  # MMDetection's tools add tuples to it.
             kwargs['metainfo'] = dict(kwargs['metainfo'], classes=tuple(classes))
         super().__init__(**kwargs)
+        first, *later = self.pipeline.transforms or [None]
+        if isinstance(first, LoadImageFromFile) and not self.test_mode:
+            self.pipeline.transforms[1:] = first.use_cache(PixelCache(_SHARED.get()), later)
 
     def full_init(self) -> None:
         with collector_paused():

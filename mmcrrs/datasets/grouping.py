@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 
 from ..pairing import fold
 from .likeness import SIDE, file_digest, look_alikes, look_like_frames, thumbnails
@@ -96,7 +96,7 @@ class _Set:
         pairs = [(distinct[a], distinct[b]) for a, b in look_alikes(self.small[distinct])]
         for same in (*_collect(names).values(), *contents.values()):
             pairs += [(same[0], other) for other in same[1:]]
-        copies = DisjointSet(range(len(self.pictures)))
+        copies = scipy.cluster.hierarchy.DisjointSet(range(len(self.pictures)))
         for pair in pairs:
             copies.merge(*pair)
         first: dict[int, int] = {}

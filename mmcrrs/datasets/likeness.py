@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import platformdirs
-from scipy.spatial import KDTree
+import scipy
 
 from ..errors import InputError, naming
 from ..pixels import decode_image, to_8_bits
@@ -86,7 +86,9 @@ def _equal_pairs(small: np.ndarray) -> Iterator[tuple[int, int]]:
         return
     # Pictures that agree in every cell also agree in these 16 means, which a tree can search.
     coarse = small[usable].reshape(-1, 4, SIDE // 4, 4, SIDE // 4 * 3).mean((2, 4)).reshape(-1, 16)
-    distances, nearest = KDTree(coarse).query(coarse, MAX_COPIES + 1, eps=0.5, p=np.inf)
+    distances, nearest = scipy.spatial.KDTree(coarse).query(
+        coarse, MAX_COPIES + 1, eps=0.5, p=np.inf
+    )
     alike = np.zeros(nearest.shape, bool)
     for row in np.flatnonzero(distances[:, 1] <= TOLERANCE):
         close = distances[row] <= TOLERANCE

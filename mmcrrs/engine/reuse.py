@@ -18,6 +18,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor
 
+from ..datasets.mixing import MultiImageMixDataset
 from ..errors import InputError, require_count, require_positive
 from .hooks import bare_model
 
@@ -116,6 +117,8 @@ class FeatureReuseHook(Hook):
 
     def repeating(self, loader: dict[str, Any], dataset: Any) -> dict[str, Any]:
         """The config of a training loader that repeats the views of this built dataset."""
+        if isinstance(dataset, MultiImageMixDataset):
+            dataset.recent = None  # A view must depend on its seed alone.
         sampler = dict(type='RepeatingSampler', epochs=self.epochs)
         return dict(loader, dataset=SeededViews(dataset), sampler=sampler, batch_sampler=None)
 

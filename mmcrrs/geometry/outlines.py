@@ -133,10 +133,10 @@ def outlines_to_rings(outlines: np.ndarray) -> np.ndarray:
 
 
 def _ring_lengths(outlines: np.ndarray) -> np.ndarray:
-    """How many vertices `outlines_to_rings` needs for each outline."""
-    _, ring, owner = _ring_points(outlines)
-    starts = np.diff(ring, prepend=-1) != 0
-    return np.bincount(owner, 1 + starts, len(outlines))
+    """How many vertices `outlines_to_rings` needs for each outline: one more for each ring."""
+    parts, owner = shapely.get_parts(outlines, return_index=True)
+    rings = np.bincount(owner, 1 + shapely.get_num_interior_rings(parts), len(outlines))
+    return shapely.get_num_coordinates(outlines) + rings
 
 
 def outlines_to_fixed_rings(outlines: np.ndarray, vertices: int) -> np.ndarray:

@@ -71,7 +71,8 @@ class Outlines(BaseBoxes):
     @property
     def bounds(self) -> np.ndarray:
         """Boxes (n, 4) as x1, y1, x2, y2; zeros for an empty outline."""
-        return np.nan_to_num(shapely.bounds(self.geometries))
+        bounds = shapely.bounds(self.geometries)
+        return np.where(np.isnan(bounds), 0, bounds)
 
     @property
     def shape(self) -> torch.Size:
@@ -145,7 +146,7 @@ class Outlines(BaseBoxes):
         height, width = np.add(img_shape[:2], 2 * allowed_border)
         bounds = shapely.bounds(self.geometries) + allowed_border
         inside = (bounds[:, :2] >= 0).all(1) & (bounds[:, 2:] <= (width, height)).all(1)
-        if not all_inside and not inside.all():
-            rest = shapely.transform(self.geometries[~inside], lambda p: p + allowed_border)
-            inside[~inside] = shapely.area(clip_outlines(rest, width, height)) > 0
+        if not all_inside and (unsure := ~inside & ~np.isnan(bounds[:, 0])).any():
+            rest = shapely.transform(self.geometries[unsure], lambda p: p + allowed_border)
+            inside[unsure] = shapely.area(clip_outlines(rest, width, height)) > 0
         return torch.from_numpy(inside)

@@ -1,5 +1,6 @@
 """The pipeline steps that polygons need. Everything between them is MMDetection's own."""
 
+from . import faster  # noqa: F401  (It registers its classes.)
 from .affine import CenteredAffine
 from .crop import ObjectCrop
 from .fisheye import RandomFisheye

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 import shapely
 import torch
@@ -86,6 +87,15 @@ class SampleEqualAngleRays(BaseTransform):
         return results
 
 
+def _in_planes(image: np.ndarray) -> np.ndarray:
+    """The same image (H, W, 3), laid out as its tensor will be. OpenCV does that fastest."""
+    if image.dtype != np.uint8 or image.shape[2:] != (3,):
+        return image
+    planes = np.empty((3, *image.shape[:2]), np.uint8)
+    cv2.split(image, list(planes))
+    return planes.transpose(1, 2, 0)
+
+
 @TRANSFORMS.register_module()
 class PackPolygonInputs(PackDetInputs):
     """`PackDetInputs` for training on outlines. A sample holds:
@@ -114,7 +124,8 @@ class PackPolygonInputs(PackDetInputs):
         outlines, ignored = loaded_outlines(results, self), results['gt_ignore_flags'].astype(bool)
         if outlines.stars is None:
             raise InputError('PackPolygonInputs needs SampleEqualAngleRays earlier in the pipeline')
-        packed = super().transform(dict(results, gt_bboxes=outlines.bounds.astype(np.float32)))
+        boxes = outlines.bounds.astype(np.float32)
+        packed = super().transform(dict(results, img=_in_planes(results['img']), gt_bboxes=boxes))
         sample = packed['data_samples']
         sample.gt_instances.stars = torch.from_numpy(outlines.stars[~ignored]).float()
         if self.outline_vertices:
