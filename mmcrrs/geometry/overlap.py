@@ -12,9 +12,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from . import overlap_cpu, overlap_torch
-
-# Bounds the torch path's memory: one chunk holds at most this many pairs of edges.
-MAX_EDGE_PAIRS = 1 << 27
+from .overlap_choice import edge_sums
 
 
 def _is_fused(tensor: Tensor) -> bool:
@@ -25,19 +23,12 @@ def _arrays(*tensors: Tensor) -> list[Any]:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
-def _chunks(a: Tensor, b: Tensor, pairs: int) -> list[slice]:
-    size = max(1, MAX_EDGE_PAIRS // (a.shape[1] * b.shape[1]))
-    return [slice(start, start + size) for start in range(0, max(pairs, 1), size)]
-
-
 def _gradient(a: Tensor, b: Tensor, ia: Tensor, ib: Tensor, shared: Tensor, own: Tensor) -> Tensor:
     if _is_fused(a):
         return torch.from_numpy(overlap_cpu.boundary_gradient(*_arrays(a, b, ia, ib, shared, own)))
-    out = torch.zeros_like(a)
-    for c in _chunks(a, b, len(ia)):
-        part = overlap_torch.boundary_gradient(a[ia[c]], b[ib[c]], shared[c], own[c])
-        out.index_add_(0, ia[c], part)
-    return out
+    shares = edge_sums(a).edge_shares(a, b, ia, ib)
+    parts = overlap_torch.boundary_gradient(a[ia], shares, shared, own)
+    return torch.zeros_like(a).index_add_(0, ia, parts)
 
 
 class _SignedAreas(torch.autograd.Function):
@@ -48,8 +39,8 @@ class _SignedAreas(torch.autograd.Function):
         ctx.save_for_backward(a, b, ia, ib)
         if _is_fused(a):
             return torch.from_numpy(overlap_cpu.signed_areas(*_arrays(a, b, ia, ib)))
-        chunks = _chunks(a, b, len(ia))
-        return torch.cat([overlap_torch.signed_areas(a[ia[c]], b[ib[c]]) for c in chunks], 1)
+        own = overlap_torch.signed_area(a)[ia], overlap_torch.signed_area(b)[ib]
+        return torch.stack([edge_sums(a).shared_area(a, b, ia, ib), *own])
 
     @staticmethod
     @once_differentiable
@@ -78,6 +69,16 @@ def pair_iou(a: Tensor, b: Tensor, ia: Tensor, ib: Tensor) -> Tensor:
     union = area_a + area_b - shared
     iou = shared / union.masked_fill(union <= 0, 1)
     return iou.clamp(0, 1).to(_working_dtype(a, b))
+
+
+@torch.no_grad()
+def wanted_iou(a: Tensor, b: Tensor, ia: Tensor, ib: Tensor, wanted: Tensor) -> Tensor:
+    """`pair_iou` where the mask `wanted` is set, and 0 elsewhere. A fused GPU does not wait."""
+    if not _is_fused(a) and edge_sums(a) is not overlap_torch:
+        return pair_iou(a, b, ia.masked_fill(~wanted, -1), ib)
+    pairs = wanted.nonzero()[:, 0]
+    iou = pair_iou(a, b, ia[pairs], ib[pairs])
+    return iou.new_zeros(len(ia)).index_copy_(0, pairs, iou)
 
 
 def polygon_boxes(polygons: Tensor) -> Tensor:

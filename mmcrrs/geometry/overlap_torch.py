@@ -1,4 +1,4 @@
-"""The overlap primitive in plain torch: the reference, and the path for every device but the CPU.
+"""The overlap primitive in plain torch: the reference, and the path where no kernel runs.
 
 A ring is a signed sum of the trapezoids under its edges, so an intersection is a sum over pairs of
 edges. Edge i of A has height f_i(x) and direction s_i = ±1 along x; edge j of B has g_j and s_j:
@@ -12,7 +12,8 @@ Shapes: P pairs; V and W vertices in a ring of `a` and of `b`.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import wraps
 
 import torch
 from torch import Tensor
@@ -20,6 +21,20 @@ from torch import Tensor
 # A's edges are taken in at most this many groups. That divides the memory of the (P, V, W)
 # intermediates, and unlike chunks of pairs it keeps the number of kernel launches fixed.
 EDGE_GROUPS = 8
+# Bounds the memory: one chunk holds at most this many pairs of edges.
+MAX_EDGE_PAIRS = 1 << 27
+
+
+def _in_chunks(sums: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    """Turn a function of aligned rings into one of the pairs `a[ia]`, `b[ib]`."""
+
+    @wraps(sums)
+    def of_pairs(a: Tensor, b: Tensor, ia: Tensor, ib: Tensor) -> Tensor:
+        size = max(1, MAX_EDGE_PAIRS // (a.shape[1] * b.shape[1]))
+        chunks = zip(ia.split(size), ib.split(size), strict=True)
+        return torch.cat([sums(a[own], b[other]) for own, other in chunks])
+
+    return of_pairs
 
 
 def _edge_groups(ring: Tensor) -> Iterator[tuple[Tensor, ...]]:
@@ -48,8 +63,9 @@ def signed_area(rings: Tensor) -> Tensor:
     return 0.5 * (x * y.roll(-1, -1) - y * x.roll(-1, -1)).sum(-1)
 
 
-def signed_areas(a: Tensor, b: Tensor) -> Tensor:
-    """Signed areas (3, P) of the intersection, of `a` (P, V, 2) and of `b` (P, W, 2)."""
+@_in_chunks
+def shared_area(a: Tensor, b: Tensor) -> Tensor:
+    """The signed area (P,) of each intersection."""
     a, b = a - a[:, :1], b - a[:, :1]
     other = bx0, _, bx1, _ = _edges(b)
     left, right = torch.minimum(bx0, bx1), torch.maximum(bx0, bx1)
@@ -62,17 +78,15 @@ def signed_areas(a: Tensor, b: Tensor) -> Tensor:
         # Twice the mean of |f − g|, which is less than `both` where the edges cross.
         gap = both + 2 * _ratio((d0 * d1).clamp(max=0), both)
         total += ((x1 - x0) * (bx1 - bx0).sign() * gap).sum((1, 2))
-    return torch.stack([-0.25 * total, signed_area(a), signed_area(b)])
+    return -0.25 * total
 
 
-def boundary_gradient(a: Tensor, b: Tensor, grad_shared: Tensor, grad_own: Tensor) -> Tensor:
-    """The gradient for `a`, given those of the signed intersection and of a's signed area.
+@_in_chunks
+def edge_shares(a: Tensor, b: Tensor) -> Tensor:
+    """(P, V, 2): how much of each edge of `a` runs through B, and that part's first moment.
 
-    A vertical edge is absent from the sum above, so differentiating that sum would miss it. But
-    moving a vertex sweeps area only along its two edges, in proportion to the nearness of the
-    vertex, and only where they run through B. B's winding number along an edge tells where: it
-    jumps wherever an edge of B crosses that edge's line.
-    An edge that lies on B's boundary counts half, so equal polygons have a zero IoU gradient.
+    B's winding number along an edge tells where: it jumps wherever an edge of B crosses that
+    edge's line. An edge on B's boundary counts half, so equal polygons have a zero IoU gradient.
     """
     bx0, by0, bx1, by1 = _edges(b)
     insides, moments = [], []
@@ -85,7 +99,17 @@ def boundary_gradient(a: Tensor, b: Tensor, grad_shared: Tensor, grad_own: Tenso
         t = _ratio(along, dx * dx + dy * dy).clamp(0, 1)
         insides.append((jump * (1 - t)).sum(2))
         moments.append((jump * (1 - t * t)).sum(2) / 2)
-    inside, moment = torch.cat(insides, 1), torch.cat(moments, 1)
+    return torch.stack([torch.cat(insides, 1), torch.cat(moments, 1)], -1)
+
+
+def boundary_gradient(a: Tensor, shares: Tensor, grad_shared: Tensor, grad_own: Tensor) -> Tensor:
+    """The gradient for `a`, given those of the signed intersection and of a's signed area.
+
+    A vertical edge is absent from the sum above, so differentiating that sum would miss it. But
+    moving a vertex sweeps area only along its two edges, in proportion to the nearness of the
+    vertex, and only where they run through B, which their `edge_shares` say.
+    """
+    inside, moment = shares.unbind(-1)
     dx, dy = (a.roll(-1, 1) - a).unbind(-1)
     normal = torch.stack([dy, -dx], -1)
     shared, own = grad_shared[:, None], grad_own[:, None] / 2

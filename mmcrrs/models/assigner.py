@@ -12,13 +12,16 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from ..errors import require_positive
-from ..geometry.overlap import pair_iou
+from ..geometry.overlap import polygon_boxes, wanted_iou
+from ..geometry.overlap_torch import signed_area
 from ..geometry.stars import star_to_polygon
 from .targets import Level, Predictions, Targets
 
 # Puts a candidate outside its object's box behind all those inside, whatever their other costs.
 OUTSIDE_COST = 1e4
 EPS = 1e-7
+# Keeps a bound on an IoU above it in spite of rounding.
+ROUNDING = 1.001
 
 
 class Assignment(NamedTuple):
@@ -35,6 +38,15 @@ def _class_cost(cls_logits: Tensor, obj_logits: Tensor, labels: Tensor) -> Tenso
     log_no = torch.log(-torch.expm1(log_yes.clamp(max=-EPS)))
     own = labels[:, None, None].expand(-1, cls_logits.shape[1], 1)
     return (log_no.gather(2, own) - log_yes.gather(2, own))[..., 0] - log_no.sum(2)
+
+
+def _iou_bounds(polygons: Tensor, rings: Tensor) -> Tensor:
+    """The most IoU (G, K) that polygons (G, K, N, 2) can have with rings (G, V, 2)."""
+    own, true = polygon_boxes(polygons), polygon_boxes(rings)[:, None]
+    sides = torch.minimum(own[..., 2:], true[..., 2:]) - torch.maximum(own[..., :2], true[..., :2])
+    area, true_area = signed_area(polygons).abs(), signed_area(rings).abs()[:, None]
+    shared = sides.clamp(min=0).prod(2).minimum(area).minimum(true_area)
+    return ROUNDING * shared / (area + true_area - shared).clamp(min=EPS)
 
 
 def _cheapest_claims(prior: Tensor, cost: Tensor, num_priors: int) -> Tensor:
@@ -102,23 +114,45 @@ class PolygonSimOTAAssigner:
         prior, usable, in_box = (torch.cat(column, 1) for column in zip(*windows, strict=True))
         return prior, usable, in_box
 
+    def _costs(self, iou: Tensor, other_costs: Tensor) -> Tensor:
+        return other_costs - self.iou_weight * torch.log(iou + EPS)
+
+    def overlaps(self, polygons: Tensor, rings: Tensor, other_costs: Tensor) -> Tensor:
+        """The IoU (G, K) of each candidate that may be among its object's best or cheapest, or 0.
+
+        Those with the best bounds are measured first, and rule out most of the others.
+        """
+        most, usable = min(self.candidate_topk, polygons.shape[1]), other_costs.isfinite()
+        pair = torch.arange(usable.numel(), device=usable.device)
+        pairs = polygons.flatten(0, 1), rings, pair, pair // usable.shape[1]
+        bound = _iou_bounds(polygons, rings) * usable
+        usable = usable & (bound > 0)
+
+        def contenders(iou: Tensor) -> Tensor:
+            best = iou.topk(most, 1).values[:, -1:]
+            cheapest = self._costs(iou, other_costs).topk(most, 1, largest=False).values[:, -1:]
+            return usable & ((bound >= best) | (self._costs(bound, other_costs) <= cheapest))
+
+        first = contenders(bound)
+        iou = wanted_iou(*pairs, first.flatten()).view_as(bound)
+        return iou + wanted_iou(*pairs, (contenders(iou) & ~first).flatten()).view_as(bound)
+
     @torch.no_grad()
     def assign(self, predictions: Predictions, targets: Targets) -> Assignment:
-        """Match a whole batch. This waits for the device once, to count the positives."""
+        """Match a whole batch. With fused kernels it waits for a GPU only to count positives."""
         prior, usable, in_box = self._candidates(targets, predictions.levels)
         owner = torch.arange(len(prior), device=prior.device)[:, None].expand_as(prior)
         stars, cls_logits, obj_logits = (
             tensor.flatten(0, 1).index_select(0, prior.flatten()) for tensor in predictions[:3]
         )
-        pair = torch.arange(prior.numel(), device=prior.device)
-        iou = pair_iou(star_to_polygon(stars), targets.rings(), pair, owner.flatten())
-        iou = iou.view_as(prior) * usable
         cls_logits = cls_logits.view(*prior.shape, cls_logits.shape[1])
-        cost = (
+        other_costs = (
             self.cls_weight * _class_cost(cls_logits, obj_logits.view_as(prior), targets.labels)
-            - self.iou_weight * torch.log(iou + EPS)
             + OUTSIDE_COST * ~in_box
         ).masked_fill(~usable, math.inf)
+        polygons = star_to_polygon(stars.view(*prior.shape, stars.shape[1]))
+        iou = self.overlaps(polygons, targets.rings(), other_costs)
+        cost = self._costs(iou, other_costs)
 
         most = min(self.candidate_topk, prior.shape[1])
         wanted = iou.topk(most, 1).values.sum(1, keepdim=True).floor().clamp(min=1)

@@ -112,7 +112,7 @@ def test_equal_and_disjoint_polygons_have_no_gradient(path):
 def test_the_two_paths_agree_in_float32(monkeypatch):
     a, b = (torch.tensor(random_polygons(seed, 200) + 1000).float() for seed in (0, 1))
     results = []
-    monkeypatch.setattr(overlap, 'MAX_EDGE_PAIRS', 24 * 24 * 70)  # Several chunks.
+    monkeypatch.setattr(overlap_torch, 'MAX_EDGE_PAIRS', 24 * 24 * 70)  # Several chunks.
     for fused in (True, False):
         monkeypatch.setattr(overlap, '_is_fused', lambda tensor, fused=fused: fused)
         x, y = a.clone().requires_grad_(), b.clone().requires_grad_()

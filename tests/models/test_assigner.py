@@ -76,6 +76,26 @@ def test_matches_a_plain_simota(seed, radius):
     assert {p: (t, i) for p, t, i in zip(*(c.tolist() for c in found), strict=True)} == expected
 
 
+@given(st.integers(0, 2**32), st.sampled_from([1, 3, 10]))
+def test_ruling_candidates_out_changes_nothing(seed, topk):
+    rng, assigner = np.random.default_rng(seed), PolygonSimOTAAssigner(candidate_topk=topk)
+    objects = instances_of(np.hstack([rng.uniform(0, 64, (5, 2)), rng.uniform(4, 30, (5, 8))]))
+    pred, targets = predictions(rng, 1), gather_targets([objects], [], LEVELS)
+    pred.stars[..., 2:] *= torch.tensor(rng.uniform(0.2, 2, (*pred.stars.shape[:2], 1)))
+    measured = []
+
+    def everything(polygons, rings, other_costs):
+        measured.append(PolygonSimOTAAssigner.overlaps(assigner, polygons, rings, other_costs))
+        shapes = shapely.polygons(polygons.numpy()), shapely.polygons(rings.numpy()[:, None])
+        measured.append(torch.tensor(shapely_iou(*shapes)) * other_costs.isfinite())
+        return measured[1]
+
+    quick = assigner.assign(pred, targets)
+    assigner.overlaps = everything
+    torch.testing.assert_close(quick, assigner.assign(pred, targets))
+    assert measured[0].count_nonzero() < measured[1].count_nonzero()
+
+
 def test_ignored_priors_are_no_candidates_but_an_object_keeps_its_own():
     region = shapely.box(0, 0, 47, 64)
     edges = torch.tensor(outline_edges(as_outlines([region]))[0]).float()

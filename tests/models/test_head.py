@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from support import instances_of, random_stars, shapely_iou
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mmcrrs.errors import InputError
-from mmcrrs.geometry import overlap, polygon_iou, star_to_polygon
+from mmcrrs.geometry import overlap, overlap_torch, polygon_iou, star_to_polygon
 from mmcrrs.geometry.outlines import as_outlines, outlines_to_rings
 from mmcrrs.models import postprocess
 
@@ -227,9 +228,12 @@ class OperatorLog(TorchDispatchMode):
 
 
 @pytest.mark.parametrize('plus', [{}, dict(truth='outline', refiner=dict(type='RayRefiner'))])
+@pytest.mark.parametrize('fused', [True, False])
 def test_the_gpu_path_runs_the_same_operators_for_any_number_of_images_and_objects(
-    plus, monkeypatch
+    plus, fused, monkeypatch
 ):
+    kernels = SimpleNamespace(**vars(overlap_torch)) if fused else overlap_torch
+    monkeypatch.setattr(overlap, 'edge_sums', lambda rings: kernels)
     monkeypatch.setattr(overlap, '_is_fused', lambda tensor: False)
     model, rng, logs = head(loss_reg=EVERY_LOSS, **plus), np.random.default_rng(0), []
     for images, objects in ((1, 1), (2, 2), (6, 20)):  # The first fills the caches.
@@ -247,7 +251,7 @@ def test_the_gpu_path_runs_the_same_operators_for_any_number_of_images_and_objec
     assert logs[1] == logs[2]
     # These are the operators that wait for the device: the NaN check, and counting the positives.
     waits = [name for name in logs[2] if 'nonzero' in name or '_local_scalar' in name]
-    assert len(waits) == 2
+    assert len(waits) == (2 if fused else 4)  # Plain torch also lists the candidates, twice.
 
 
 def test_with_outlines_as_truth_the_loss_and_the_score_target_follow_the_outline():

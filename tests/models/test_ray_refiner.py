@@ -161,3 +161,10 @@ def test_a_head_never_skips_its_refiner_or_its_outlines_silently():
 def test_bad_counts_are_refused(settings):
     with pytest.raises(InputError, match='whole number from 1 to'):
         RayRefiner(4, 8, **settings)
+
+
+@pytest.mark.parametrize(('count', 'reach'), [(1, 1), (3, 1), (3, 4)])
+def test_the_gpus_form_of_a_layer_along_the_ring_equals_the_cpus(count, reach):
+    layer, x = torch.nn.Linear(5 * count, 7), torch.randn(3, 20, 5)
+    by_product = torch.nn.functional.silu(layer(base.ring_windows(x, count, reach)))
+    torch.testing.assert_close(by_product, base.along_ring(layer, x, reach))

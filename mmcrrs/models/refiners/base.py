@@ -102,11 +102,20 @@ def sample_features(maps: Tensor, points: Tensor, image: Tensor) -> Tensor:
     return samples[0].permute(1, 2, 0)
 
 
+def ring_windows(x: Tensor, count: int, reach: int) -> Tensor:
+    """Each run of `count` vertices of `x` (n, V, C) that are `reach` apart, side by side."""
+    length = x.shape[1] - (count - 1) * reach
+    return torch.cat([x.narrow(1, step * reach, length) for step in range(count)], 2)
+
+
 def along_ring(layer: nn.Linear, x: Tensor, reach: int = 1) -> Tensor:
     """SiLU of `layer`, on as many vertices of `x` (n, V, C) as it takes, `reach` apart.
 
     As a convolution this joins nothing, and on a CPU it is faster than the matrix product.
+    On a GPU, cuDNN would plan anew for each number of rings.
     """
+    if x.is_cuda:
+        return functional.silu(layer(ring_windows(x, layer.in_features // x.shape[2], reach)))
     kernel = layer.weight.view(layer.out_features, 1, -1, int(x.shape[2])).permute(0, 3, 1, 2)
     out = functional.conv2d(x[:, None].permute(0, 3, 1, 2), kernel, layer.bias, 1, 0, (1, reach))
     return functional.silu(out, inplace=True)[:, :, 0].transpose(1, 2)
