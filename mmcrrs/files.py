@@ -33,11 +33,14 @@ def read_json(path: str | Path, parse: Callable[[bytes], Any] = json.loads) -> A
 
 
 @contextmanager
-def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Give a temporary path to write, and move it onto `path` only if the block succeeds."""
+def atomic_path(path: str | Path, writer: int = 0) -> Iterator[Path]:
+    """Give a temporary path to write, and move it onto `path` only if the block succeeds.
+
+    Processes that may write one file at the same time must each be another `writer`.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f'.partial-{path.name}')
+    partial = path.with_name(f'.partial{writer or ""}-{path.name}')
     try:
         yield partial
         with open(partial, 'rb+') as file:

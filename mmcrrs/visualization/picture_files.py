@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from mmengine.dist import get_rank
 from PIL import ExifTags, Image
 
 from ..errors import naming
@@ -22,7 +23,8 @@ def write_picture(path: Path, picture: np.ndarray) -> None:
     """Write RGB pixels in the format of the name's suffix: all of them, or none."""
     kind, exif = Image.registered_extensions().get(path.suffix.lower(), 'PNG'), Image.Exif()
     exif[ExifTags.Base.Software] = MARK
-    with naming(path), atomic_path(path) as partial, open(partial, 'wb') as file:
+    # Where the images do not divide evenly among the ranks, two get the same one.
+    with naming(path), atomic_path(path, get_rank()) as partial, open(partial, 'wb') as file:
         Image.fromarray(picture).save(file, kind, exif=exif, **_OPTIONS.get(kind, {}))
         if kind == 'BMP':
             file.seek(_BMP_OFFSET)
