@@ -1,11 +1,10 @@
 # Data loaders with the paper's augmentations at 640 px. A file in datasets/ adds the data.
+# The runner sets `num_workers` and `pin_memory` to suit the machine, unless a config does.
 _resize = dict(type='Resize', scale=(640, 640), keep_ratio=True)
-_pad = dict(type='Pad', size=(640, 640), pad_val=dict(img=(114, 114, 114)))
+_grey = dict(img=(114, 114, 114))
 
 train_dataloader = dict(
     batch_size=16,
-    num_workers=4,
-    persistent_workers=True,
     sampler=dict(type='DefaultSampler', shuffle=True),
     dataset=dict(
         pipeline=[
@@ -22,7 +21,7 @@ train_dataloader = dict(
                 max_shear_degree=0,
             ),
             dict(type='RandomFlip', prob=0.5),
-            _pad,
+            dict(type='Pad', size=(640, 640), pad_val=_grey),
             dict(type='FilterAnnotations', min_gt_bbox_wh=(1, 1), keep_empty=False),
             dict(type='SampleEqualAngleRays'),
             dict(type='PackPolygonInputs'),
@@ -31,13 +30,12 @@ train_dataloader = dict(
 )
 val_dataloader = dict(
     batch_size=8,
-    num_workers=2,
     sampler=dict(type='DefaultSampler', shuffle=False),
     dataset=dict(
         pipeline=[
             dict(type='LoadImageFromFile'),
             _resize,
-            _pad,
+            dict(type='Pad', size_divisor=32, pad_val=_grey),
             dict(
                 type='PackDetInputs',
                 # `instances` carries the outlines to the metric, in their original coordinates.

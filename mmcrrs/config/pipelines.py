@@ -74,6 +74,8 @@ def set_pipeline_steps(cfg: Settings, changes: Mapping[str, Any]) -> None:
             raise InputError(f'pipeline_steps.{name} must be a dict or None, got {change!r}')
         if name == 'Mosaic' and change is None:
             raise InputError('to train without Mosaic, set mosaic = False')
+        if name == 'Pad' and change and (change.get('size') or change.get('pad_to_square')):
+            change = {'size_divisor': None, **change}  # `Pad` takes only one of them.
         anchor = (change or {}).get('after')
         loaders = nested_dicts(cfg.get('train_dataloader')) if anchor else data_settings(cfg)
         nodes = [*loaders, *hook_settings(cfg)]

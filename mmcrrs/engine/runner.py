@@ -48,6 +48,7 @@ from .data_checks import (
     without_trained,
 )
 from .hooks import bare_model, head_of
+from .loader_size import fit_loader
 from .pictures import PicturesHook
 from .reuse import FeatureReuseHook
 from .warm_start import warm_start
@@ -194,8 +195,7 @@ class PolygonRunner(CompatRunner):
             return dataloader
         check_loader(dataloader, self.cfg.filename or 'the config')
         dataloader = copy.deepcopy(dataloader)
-        if not dataloader.get('num_workers'):
-            dataloader['persistent_workers'] = False  # torch refuses it without workers.
+        fit_loader(dataloader, self._building_train_loop)
         _follow_head(dataloader, head_of(self))
         loader: Any = self._build_split(dataloader, *args, **kwargs)
         self._check_classes(list(loader.dataset.metainfo['classes']))
