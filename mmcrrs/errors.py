@@ -1,5 +1,6 @@
 """The error raised for bad input, and how the tools show it."""
 
+import gc
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -70,6 +71,7 @@ def report_errors(main: Callable[[], int | None]) -> None:
     """Run a tool's `main` and exit with its status. Bad input gives a message and no traceback."""
     # A class name that the terminal cannot show must not end the tool.
     sys.stdout.reconfigure(errors='backslashreplace')  # type: ignore[union-attr]
+    gc.freeze()  # Or the collector would scan every module, time and again and once more at exit.
     try:
         status = main()
     except (InputError, FloatingPointError, OSError) as error:

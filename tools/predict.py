@@ -53,6 +53,12 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument('--no-pictures', action='store_true', help='write only the JSON file')
     parser.add_argument('--overwrite', action='store_true', help='replace an earlier output')
     parser.add_argument('--batch-size', type=int, default=4, help='(default: %(default)s)')
+    parser.add_argument(
+        '--precision',
+        choices=['auto', 'float32'],
+        default='auto',
+        help="auto is bfloat16 on a CPU that has it; float32 gives test.py's very polygons",
+    )
     parser.add_argument('--device', help='such as cpu or cuda:1 (default: a GPU if there is one)')
     parser.add_argument(
         '--import',
@@ -89,6 +95,7 @@ def main(argv: list[str] | None = None) -> int:
         views=args.views,
         calibration=args.calibration,
         pose=args.pose,
+        precision=args.precision,
     )
     report = run_prediction(
         inferencer,

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from ..errors import InputError
 
@@ -19,7 +19,10 @@ def looking(heading: float, pitch: float = 0.0, roll: float = 0.0) -> np.ndarray
     In radians, `heading` turns it left, `pitch` down, and `roll` clockwise as seen from behind.
     """
     level = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
-    return Rotation.from_euler('ZYX', [heading, pitch, roll]).as_matrix() @ level
+    return (
+        scipy.spatial.transform.Rotation.from_euler('ZYX', [heading, pitch, roll]).as_matrix()
+        @ level
+    )
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Pose:
     @classmethod
     def from_axes(cls, axes: np.ndarray, position: ArrayLike) -> 'Pose':
         """From the camera's `axes` and its place."""
-        quaternion = Rotation.from_matrix(axes).as_quat()
+        quaternion = scipy.spatial.transform.Rotation.from_matrix(axes).as_quat()
         return cls(tuple(quaternion.tolist()), tuple(np.asarray(position, float).tolist()))
 
     @classmethod
@@ -61,7 +64,7 @@ class Pose:
     @property
     def axes(self) -> np.ndarray:
         """As for `looking`."""
-        return Rotation.from_quat(self.quaternion).as_matrix()
+        return scipy.spatial.transform.Rotation.from_quat(self.quaternion).as_matrix()
 
     @property
     def pitch(self) -> float:

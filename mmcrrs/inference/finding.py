@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from mmengine.structures import InstanceData
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..cameras.ground import contact_points
 from ..cameras.image_circle import find_circle, seen_region
@@ -34,13 +34,6 @@ class Finder:
     settings: Settings
     device: torch.device
     watch: Callable[[Tensor, Tensor], None] = lambda *_: None
-
-    @classmethod
-    def on(cls, device: torch.device, network: nn.Module, settings: Settings) -> 'Finder':
-        """With a torch network, which is moved to the device in the layout that suits that."""
-        if device.type == 'cpu':
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return cls(network.to(device), settings, device)
 
     def _pictures(self, frame: Frame) -> Iterator[Picture]:
         yield self.settings.frame(frame.image)

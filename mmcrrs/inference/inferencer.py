@@ -20,8 +20,8 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ..compat.device import usable_device
-from ..errors import InputError, naming, require_count
-from ..models.postprocess import MAX_CANDIDATES
+from ..errors import InputError, naming, require_choice, require_count
+from ..models.postprocess import MAX_CANDIDATES, Decoded
 from ..pixels import as_image, measure_bit_depth, read_image
 from ..visualization.from_above import draw_from_above
 from ..visualization.visualizer import DRAWN_SCORE, draw_predictions
@@ -30,6 +30,7 @@ from .finding import Finder
 from .images import list_images
 from .network import load_network
 from .onnx_model import load_onnx
+from .speeding import PRECISIONS, speed_up
 from .video import VIDEO_SUFFIXES, VideoReader
 from .viewing import Frame, Viewer
 
@@ -92,6 +93,7 @@ class PolygonInferencer(BaseInferencer):
             own, and for 'street' it is 'auto': what suits each frame's size and calibration.
         calibration: a calibration file, or a folder with one of each image's name.
         pose: the camera's pitch and roll in degrees and its height in metres.
+        precision: 'auto' is bfloat16 on a CPU that has it, which is twice as fast as 'float32'.
 
     Attributes:
         settings: the class names, the input size and the thresholds.
@@ -114,10 +116,13 @@ class PolygonInferencer(BaseInferencer):
         views: str | None = None,
         calibration: str | Path | None = None,
         pose: Sequence[float] | None = None,
+        precision: str = 'auto',
     ) -> None:
         # The base class's constructor would execute the config text stored in the checkpoint.
         self._looking = dict(views=views, calibration=calibration, pose=pose)
         self.cameras = Cameras(calibration, pose)
+        require_choice('precision', precision, PRECISIONS)
+        self.model: Callable[[Tensor], Decoded]
         if str(checkpoint).lower().endswith('.onnx'):
             if str(device or 'cpu') != 'cpu':
                 raise InputError(f'{checkpoint}: an ONNX file runs on the CPU, not on {device}')
@@ -125,11 +130,12 @@ class PolygonInferencer(BaseInferencer):
                 raise InputError(
                     f'{checkpoint}: top_k is part of its graph: export it again with --top-k'
                 )
-            finder = Finder(*load_onnx(checkpoint), torch.device('cpu'))
+            self.device = torch.device('cpu')
+            self.model, self.settings = load_onnx(checkpoint)
         else:
-            device = usable_device(device or get_device())
-            finder = Finder.on(device, *load_network(checkpoint, allow_types, top_k))
-        self.model, self.settings, self.device = finder.network, finder.settings, finder.device
+            self.device = usable_device(device or get_device())
+            network, self.settings = load_network(checkpoint, allow_types, top_k)
+            self.model = speed_up(network, self.device, precision)
         caps = dict(max_per_img=max_per_img, nms_pre=nms_pre)
         changes: dict[str, Any] = {k: v or MAX_CANDIDATES for k, v in caps.items() if v is not None}
         self._bit_depth = self.settings.bit_depth if bit_depth is None else bit_depth

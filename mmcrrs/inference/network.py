@@ -19,7 +19,13 @@ from .settings import Settings
 
 
 class StarNetwork(nn.Module):
-    """From uint8 BGR images (B, H, W, 3) to every prior's detection."""
+    """From uint8 BGR images (B, H, W, 3) to every prior's detection.
+
+    Attributes:
+        bfloat16: compute the features in that, on a CPU. See `speed_up`.
+    """
+
+    bfloat16 = False
 
     def __init__(self, detector: Any) -> None:
         super().__init__()
@@ -29,6 +35,12 @@ class StarNetwork(nn.Module):
         self.training = False
 
     def forward(self, images: Tensor) -> Decoded:
+        if not self.bfloat16:
+            return self._decode(images)
+        # One image at a time, so that no value is rounded otherwise in another batch.
+        return Decoded(*map(torch.cat, zip(*map(self._decode, images.split(1)), strict=True)))
+
+    def _decode(self, images: Tensor) -> Decoded:
         # The preprocessor's own `forward` loops over samples, which would fix an export's batch.
         prepare, head = self.detector.data_preprocessor, self.detector.bbox_head
         pixels = images.float()
@@ -40,8 +52,10 @@ class StarNetwork(nn.Module):
         step = prepare.pad_size_divisor
         bottom, right = ((step - side % step) % step for side in pixels.shape[2:])
         pixels = functional.pad(pixels, (0, right, 0, bottom), value=float(prepare.pad_value))
-        features = self.detector.extract_feat(pixels)
-        return head.decode(*head(features), features)
+        with torch.autocast('cpu', torch.bfloat16, self.bfloat16):
+            features = self.detector.extract_feat(pixels)
+            outputs = head(features)
+        return head.decode(*outputs, features)
 
 
 def load_network(

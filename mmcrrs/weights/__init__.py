@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
 from torch import Tensor
 
 from ..errors import InputError
+from .hub_files import WEIGHTS, hub_file
 
 SHIPPED = {'street': Path(__file__).with_name('street.pth')}
 # By their `fingerprint`, the only backbones that a file can have fetched.
@@ -16,7 +18,6 @@ BACKBONES = {
     'a04fa8052689627e1e30753462658dca6a6f35ab12d1f5695187b0f5c919f01d': 'facebook/dinov2-small'
 }
 PREFIX = 'backbone.model.'
-_FILE = 'model.safetensors'
 
 
 def resolve(source: str | Path) -> Path:
@@ -47,36 +48,17 @@ def borrowed(checkpoint: Mapping[str, Any]) -> str | None:
     return wanted
 
 
-def _backbone_file(name: str) -> Path:
-    """In a folder of that name, or else in Hugging Face's cache, which fetches it once."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if Path(name, _FILE).is_file():
-        return Path(name, _FILE)
-    if isinstance(cached := try_to_load_from_cache(name, _FILE), str):
-        return Path(cached)
-    try:
-        return Path(hf_hub_download(name, _FILE))
-    except Exception as error:  # Each version of the client raises its own HTTP library's.
-        raise InputError(
-            f'its backbone cannot be downloaded. Without a network, copy config.json and {_FILE} '
-            f'from huggingface.co/{name} into a folder {name}, below the current one. The cause: '
-            f'{str(error).splitlines()[0]}'
-        ) from error
-
-
 def fetch_backbone(wanted: str) -> dict[str, Tensor]:
     """The weights with this fingerprint, named as in a detector."""
-    import safetensors.torch
-
-    path = _backbone_file(BACKBONES[wanted])
+    name = BACKBONES[wanted]
+    path = hub_file(name, WEIGHTS, f' {name}, below the current one')
     try:
         state = {PREFIX + k: v for k, v in safetensors.torch.load_file(path).items()}
     except safetensors.SafetensorError:
         state = {}
     if fingerprint(state) != wanted:
         raise InputError(
-            f'{path} is damaged, or is not the {BACKBONES[wanted]} that it was trained on. Delete '
+            f'{path} is damaged, or is not the {name} that it was trained on. Delete '
             f'{path.resolve()} to download it again.'
         )
     return state

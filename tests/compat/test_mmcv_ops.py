@@ -53,3 +53,16 @@ def test_without_mmcv_the_import_says_what_to_install(monkeypatch):
 def test_the_import_leaves_out_slow_libraries_and_does_not_block_them():
     code = "import sys, mmcrrs; assert 'transformers' not in sys.modules; import transformers"
     subprocess.run([sys.executable, '-c', code], check=True)
+
+
+@pytest.mark.modern
+def test_what_the_import_puts_off_still_works():
+    code = """
+import sys, mmcrrs, mmdet.registry, mmengine.registry
+assert not {'torch.distributed.fsdp', 'scipy.optimize', 'matplotlib.pyplot'} & set(sys.modules)
+from mmdet.models.task_modules.assigners.hungarian_assigner import linear_sum_assignment
+assert linear_sum_assignment([[2, 1], [1, 2]])[1].tolist() == [1, 0]
+assert isinstance(mmdet.registry.OPTIMIZERS.get('ZeroRedundancyOptimizer'), type)
+assert isinstance(mmengine.registry.MODEL_WRAPPERS.get('MMFullyShardedDataParallel'), type)
+"""
+    subprocess.run([sys.executable, '-c', code], check=True)

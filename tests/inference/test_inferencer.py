@@ -13,6 +13,8 @@ from mmdet.structures import DetDataSample
 from mmcrrs import PolygonInferencer
 from mmcrrs.apis import load_config
 from mmcrrs.errors import InputError
+from mmcrrs.inference import speeding
+from mmcrrs.inference.network import load_network
 from mmcrrs.inference.settings import Settings
 from mmcrrs.pixels import read_image
 
@@ -40,10 +42,9 @@ def test_a_training_checkpoint_alone_is_enough(trained, scenes):
     np.testing.assert_allclose(found['scores'][0], expected.pred_instances.scores[0], rtol=1e-4)
 
 
-def test_agrees_with_mmdetection_on_paths_and_arrays_of_any_shape(
-    inferencer, image, scenes, tmp_path
-):
+def test_agrees_with_mmdetection_on_paths_and_arrays_of_any_shape(image, scenes, tmp_path):
     config, checkpoint = lively_model(scenes)
+    inferencer = PolygonInferencer(checkpoint, 'cpu', precision='float32')
     # An array changes the pipeline in the model's config for good, so paths need their own model.
     models = [init_detector(str(config), str(checkpoint), 'random', 'cpu') for _ in range(2)]
     for size in [(160, 121), (140, 140), (75, 203)]:
@@ -52,6 +53,16 @@ def test_agrees_with_mmdetection_on_paths_and_arrays_of_any_shape(
         ours = inferencer([path, array])['predictions']
         for found, model, source in zip(ours, models, (path, array), strict=True):
             assert_same_detections(found, inference_detector(model, source).pred_instances, 0.01)
+
+
+@pytest.mark.skipif(not speeding.cpu_has_bfloat16(), reason='needs a CPU with bfloat16')
+def test_bfloat16_moves_every_prior_only_a_little(inferencer, image, scenes):
+    images = torch.from_numpy(inferencer.settings.frame(image)[0])[None]
+    quick, exact = inferencer.model(images), load_network(lively_model(scenes)[1])[0](images)
+    assert quick.polygons.dtype == quick.scores.dtype == torch.float32
+    shift = (quick.polygons - exact.polygons).norm(dim=-1) / exact.stars[..., 2:]
+    assert 0 < shift.median() < 0.05
+    assert np.corrcoef(quick.scores, exact.scores)[0, 1] > 0.98
 
 
 def test_results_do_not_depend_on_the_batch(inferencer, image):
@@ -162,6 +173,7 @@ def test_framing_equals_mmdetections_transforms(steps):
 
 def test_the_documented_examples_run_and_agree(scenes, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(speeding, 'cpu_has_bfloat16', lambda: False)
     for source, name in zip(lively_model(scenes), ('config.py', 'model.pth'), strict=True):
         shutil.copy(source, name)
     shutil.copy(scenes / 'rgb_images' / '00001_FV.png', 'street.png')

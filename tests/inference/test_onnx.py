@@ -54,7 +54,9 @@ def test_predict_py_gives_the_checkpoints_polygons(exported, scenes, tmp_path):
     for name, size in dict(a=(160, 121), b=(140, 140), c=(75, 203)).items():
         cv2.imwrite(str(tmp_path / f'{name}.png'), cv2.resize(image, size))
     support.tool('predict').main([str(exported), str(tmp_path), '--out-dir', str(tmp_path)])
-    expected = PolygonInferencer(lively_model(scenes)[1], 'cpu')(tmp_path)['predictions']
+    expected = PolygonInferencer(lively_model(scenes)[1], 'cpu', precision='float32')(tmp_path)[
+        'predictions'
+    ]
     found = saved_detections(tmp_path / 'predictions.json')
     for ours, theirs in zip(found.values(), expected, strict=True):
         assert_same_detections(ours, theirs)
@@ -76,7 +78,8 @@ def test_the_documented_example_gives_the_same_polygons(exported, scenes, tmp_pa
             scores=scores,
             labels=[CLASSES.index(name) for name in names],
         )
-        expected = PolygonInferencer(lively_model(scenes)[1], 'cpu')('street.png', score_thr=0.3)
+        exact = PolygonInferencer(lively_model(scenes)[1], 'cpu', precision='float32')
+        expected = exact('street.png', score_thr=0.3)
         assert_same_detections(found, expected['predictions'][0])
 
 
@@ -117,7 +120,8 @@ def test_a_refined_model_gives_the_same_polygons_every_way(scenes, tmp_path):
     export_onnx(checkpoint, tmp_path / 'm.onnx')
     support.tool('predict').main([str(tmp_path / 'm.onnx'), str(image), '--out-dir', str(tmp_path)])
     (found,) = saved_detections(tmp_path / 'predictions.json').values()
-    assert_same_detections(found, PolygonInferencer(checkpoint, 'cpu')(image)['predictions'][0])
+    exact = PolygonInferencer(checkpoint, 'cpu', precision='float32')
+    assert_same_detections(found, exact(image)['predictions'][0])
     model = init_detector(cfg, str(checkpoint), palette='random', device='cpu')
     assert_same_detections(found, inference_detector(model, str(image)).pred_instances)
     model.bbox_head.refiner = None

@@ -36,7 +36,7 @@ def test_the_file_equals_test_py_in_polygons_and_in_score(predict, scenes, folde
     cv2.imwrite(str(folder / 'square.png'), cv2.resize(image, (140, 140)))
     cv2.imwrite(str(folder / 'wide.png'), cv2.resize(image[::-1], (301, 97)))
     cv2.imwrite(str(folder / 'tall.png'), np.rot90(image))
-    assert predict(folder, '--no-pictures') == 0
+    assert predict(folder, '--no-pictures', '--precision', 'float32') == 0
     saved = tmp_path / 'out' / 'predictions.json'
     assert list((tmp_path / 'out').iterdir()) == [saved]
 

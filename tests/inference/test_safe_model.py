@@ -213,7 +213,8 @@ def test_a_regnet_exports(scenes, tmp_path):
     path = replacing_checkpoint('RegNet', scenes, tmp_path)
     export_onnx(path, tmp_path / 'a.onnx', allow_types=['RegNet'])
     exported = PolygonInferencer(tmp_path / 'a.onnx', 'cpu')(IMAGE)['predictions'][0]
-    direct = PolygonInferencer(path, 'cpu', allow_types=['RegNet'])(IMAGE)['predictions'][0]
+    exact = PolygonInferencer(path, 'cpu', allow_types=['RegNet'], precision='float32')
+    direct = exact(IMAGE)['predictions'][0]
     assert_same_detections(exported, direct)
 
 

@@ -121,10 +121,10 @@ def test_test_py_scores_what_predict_py_writes(predict, scenes, tmp_path, mode):
 def test_an_onnx_file_takes_views(scenes, tmp_path):
     export_onnx(model := lively_model(scenes)[1], tmp_path / 'model.onnx')
     ours, theirs = (
-        PolygonInferencer(path, 'cpu', views='tiles')(scenes / FRAME)['predictions'][0]
+        PolygonInferencer(path, 'cpu', views='tiles', precision='float32')(scenes / FRAME)
         for path in (model, tmp_path / 'model.onnx')
     )
-    assert_same_detections(ours, theirs)
+    assert_same_detections(ours['predictions'][0], theirs['predictions'][0])
 
 
 def test_a_threshold_only_drops_the_weaker_detections(scenes):

@@ -55,6 +55,32 @@ def test_its_features_are_the_librarys_own(folder, bfloat16, tolerance):
     torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
 
 
+@pytest.mark.parametrize(
+    'shape',
+    [dict(use_swiglu_ffn=True, qkv_bias=False, image_size=140), dict(num_register_tokens=3)],
+)
+def test_every_kind_of_dinov2_gives_the_librarys_features(tmp_path, shape):
+    kind = 'dinov2_with_registers' if 'num_register_tokens' in shape else 'dinov2'
+    shape = dict(shape, hidden_size=32, num_hidden_layers=2, num_attention_heads=2, patch_size=16)
+    config = transformers.AutoConfig.for_model(kind, **shape)
+    classifier = transformers.AutoModelForImageClassification.from_config(config).eval()
+    for weight in classifier.parameters():
+        weight.data.normal_(std=0.3)
+    classifier.save_pretrained(tmp_path)
+    backbone, images = HubBackbone(str(tmp_path), [2], bfloat16=False), torch.randn(2, 3, 64, 96)
+    backbone.init_weights()
+    expected = classifier.base_model(images).last_hidden_state[:, -24:]
+    found = backbone(images)[0].flatten(2).transpose(1, 2)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+def test_a_damaged_file_is_named(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / 'copy')
+    (copy / 'model.safetensors').write_bytes(b'cut')
+    with pytest.raises(InputError, match=r'model\.safetensors: it is damaged'):
+        HubBackbone(str(copy), [1]).init_weights()
+
+
 def test_only_the_last_blocks_learn(folder):
     backbone = HubBackbone(str(folder), (1, 3), trained_blocks=1)
     backbone(torch.randn(1, 3, 32, 32))[0].square().sum().backward()

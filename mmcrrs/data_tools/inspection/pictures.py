@@ -7,12 +7,12 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
 
 from ...files import atomic_path
 from ...geometry.stars import star_to_polygon
 from ...visualization import class_colours, draw_polygons
+from ...visualization.figures import new_figure
 from ...visualization.sheets import contact_sheet, tile
 from ...visualization.visualizer import IGNORE_COLOUR, OUTLINE_COLOUR, outline_rings
 
@@ -24,7 +24,7 @@ MARKERS = {'box': ('s', '#8c8c8c'), 'rotated box': ('D', '#e69f00'), 'ellipse': 
 def plot_fits(rows: Sequence[tuple[str, Mapping[str, float]]], path: Path) -> None:
     """One line for each title, with a marker at each shape's mean IoU."""
     rows = rows[:MAX_PLOTTED]
-    figure = Figure(figsize=(8, 1.7 + 0.32 * len(rows)), dpi=130, layout='constrained')
+    figure = new_figure(8, 1.7 + 0.32 * len(rows), dpi=130)
     axes, shapes = figure.subplots(), list(rows[0][1])
     blues = iter(matplotlib.colormaps['Blues'](np.linspace(0.35, 1, len(shapes) - len(MARKERS))))
     for shape in shapes:

@@ -3,25 +3,35 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import safetensors.torch
 import torch
 from mmdet.registry import MODELS
 from mmengine.model import BaseModule
 from torch import Tensor
 from torch.nn import functional
 
-from ...compat import hub_models
 from ...compat.amp import cpu_has_bfloat16
-from ...errors import InputError, require_count
+from ...errors import InputError, naming, require_count
+from ...files import read_json
+from ...weights.hub_files import WEIGHTS, hub_file
+from .dinov2 import KEYS, Architecture, Dinov2
 
 STRIDE = 16
+_ADVICE = ', and set model.backbone.name to that folder'
+
+
+def _read_architecture(name: str) -> dict[str, Any]:
+    """The shape of a model on the hub or in a folder, as plain numbers and its `model_type`."""
+    config = read_json(path := hub_file(name, 'config.json', _ADVICE))
+    with naming(path):
+        return vars(Architecture.of({key: config[key] for key in KEYS if key in config}))
 
 
 @MODELS.register_module()
 class HubBackbone(BaseModule):
     """Gives some blocks' features side by side at a stride of 16, and the image, for `PatchNeck`.
 
-    The image is resized so that a patch covers 16 of its pixels. Checkpoints name the weights as
-    the hub's files do, and so open under any version of `transformers`.
+    The image is resized so that a patch covers 16 of its pixels.
 
     Args:
         name: a DINOv2 model on Hugging Face, or a folder with its files.
@@ -50,36 +60,31 @@ class HubBackbone(BaseModule):
             raise InputError('out_blocks must name at least one block')
         require_count('trained_blocks', trained_blocks, 0, blocks[-1])
         self.name, self.bfloat16, self.is_frozen = name, bfloat16, trained_blocks == 0
-        self.architecture = dict(architecture or hub_models.read_architecture(name))
-        self.model: Any = hub_models.build_model(self.architecture, blocks)
-        self.model.requires_grad_(False).eval()
+        self.architecture = dict(architecture or _read_architecture(name))
+        self.model = Dinov2(shape := Architecture.of(self.architecture), blocks)
+        self.patch = shape.patch_size
+        self.model.requires_grad_(False)
         self.model.encoder.layer[blocks[-1] - trained_blocks :].requires_grad_(True)
         self.reuse: Callable[[Callable[[Tensor], Tensor], Tensor], Tensor] | None = None
-        self._hub_names = hub_models.hub_names(self.model)
-        self._register_state_dict_hook(HubBackbone._name_as_the_hub)
-
-    def _name_as_the_hub(self, state: dict[str, Tensor], prefix: str, _: Any) -> None:
-        for own, hub in self._hub_names.items():
-            state[f'{prefix}model.{hub}'] = state.pop(f'{prefix}model.{own}')
-
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: Any) -> None:
-        for own, hub in self._hub_names.items():
-            if f'{prefix}model.{hub}' in state:
-                state[f'{prefix}model.{own}'] = state.pop(f'{prefix}model.{hub}')
-        super()._load_from_state_dict(state, prefix, *args)
 
     def init_weights(self) -> None:
         """Load the pretrained weights. A model that only loads a checkpoint never gets here."""
-        if not self._is_init:
-            weights = hub_models.pretrained_weights(self.name)
-            self.model.load_state_dict({key: weights[key] for key in self.model.state_dict()})
-            self._is_init = True
+        if self._is_init:
+            return
+        with naming(path := hub_file(self.name, WEIGHTS, _ADVICE)):
+            try:
+                saved = safetensors.torch.load_file(path)
+                # A classifier's file holds the backbone under the name of its type.
+                prefix = f'{self.architecture["model_type"]}.'
+                weights = {key.removeprefix(prefix): value for key, value in saved.items()}
+                self.model.load_state_dict({key: weights[key] for key in self.model.state_dict()})
+            except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
+                raise InputError(f'it is damaged, or does not fit config.json: {error}') from error
+        self._is_init = True
 
     def _grids(self, images: Tensor) -> Tensor:
-        patch = self.architecture['patch_size']
-        size = [side // STRIDE * patch for side in images.shape[2:]]
-        maps = self.model(functional.interpolate(images, size, mode='bilinear')).feature_maps
-        return torch.cat(maps, 1)
+        size = [side // STRIDE * self.patch for side in images.shape[2:]]
+        return self.model(functional.interpolate(images, size, mode='bilinear'))
 
     def features(self, images: Tensor) -> Tensor:
         """(B, blocks·C, H/16, W/16) for normalised RGB images (B, 3, H, W)."""

@@ -1,0 +1,50 @@
+"""Ultralytics' side of a benchmark. It runs in that tool's own environment, without mmcrrs.
+
+Arguments: a job's name and its own arguments. Each line on stdin runs the job once, and is answered
+with a line on stdout.
+"""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable
+
+import cv2
+import torch
+
+MODEL = 'yolo26s-seg.yaml'  # With random weights, so it detects nothing and draws no mask.
+
+
+def samples(folder: str, count: str, cache: str) -> Callable[[], object]:
+    """Training samples at the default settings, from a YOLO folder with 8 classes."""
+    from ultralytics.cfg import get_cfg
+    from ultralytics.data import build_yolo_dataset
+
+    cfg = get_cfg(overrides=dict(task='segment', cache=cache or False))
+    data = dict(names=dict(enumerate('abcdefgh')), nc=8, channels=3)
+    dataset = build_yolo_dataset(cfg, folder, cfg.batch, data)
+    indices = itertools.cycle(range(len(dataset)))
+    return lambda: [dataset[next(indices)] for _ in range(int(count))]
+
+
+def frame(path: str) -> Callable[[], object]:
+    """Prediction on a decoded frame, at the default settings."""
+    from ultralytics import YOLO
+
+    model, image = YOLO(MODEL), cv2.imread(path)
+    return lambda: model.predict(image, device='cpu', verbose=False)
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(1), 'w')
+    os.dup2(2, 1)  # Its own messages go to stderr.
+    job = dict(samples=samples, frame=frame)[sys.argv[1]](*sys.argv[2:])
+    for _ in sys.stdin:
+        torch.set_num_threads(1)
+        cv2.setNumThreads(1)
+        job()
+        print(file=answers, flush=True)
+
+
+if __name__ == '__main__':
+    main()
