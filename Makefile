@@ -6,7 +6,7 @@ MIM := PYTHONWARNINGS='ignore:pkg_resources is deprecated' $(BIN)/mim
 # Only the modules in use are byte-compiled, as they load. Without that each start takes 3x as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install predict demo test lint
+.PHONY: install predict demo test lint gpu-check
 
 install: .venv/installed
 
@@ -41,6 +41,9 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -n 2
+
+gpu-check: .venv/installed-dev
+	$(BIN)/python -m benchmarks.gpu_check
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,23 +1,25 @@
 """Opening a dataset, and the training pipeline."""
 
-import copy
 import json
 import os
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
-from mmdet.registry import DATASETS
+from mmdet.registry import DATASETS, MODELS
 
 from mmcrrs.apis import load_config
 from mmcrrs.collector import collector_paused
 from mmcrrs.data_tools.synthetic import write_dataset
 from mmcrrs.datasets import WoodScapeDataset
+from mmcrrs.datasets.wrappers import records
+from mmcrrs.engine.runner import follow_head
 from mmcrrs.geometry import star_to_polygon
 
 from .shapes import HEIGHT, WIDTH, random_stars
-from .timing import Contest, Job
+from .timing import Contest
 
 # No real file was at hand to count a polygon's vertices, so this is an assumption.
 VERTICES = 40
@@ -72,33 +74,21 @@ def opening_contest(
     return Contest(lambda: WoodScapeDataset(data_root=str(root)), rival, files, 1)
 
 
-def _as_stock_box_pipeline(dataset: Any) -> Any:
-    """The same steps, with MMDetection's own in the place of each of this project's."""
-    stock = dict(
-        LoadOutlines='LoadAnnotations',
-        CenteredAffine='RandomAffine',
-        PackPolygonInputs='PackDetInputs',
-    )
-    dataset = copy.deepcopy(dataset)
-    for holder in (dataset, dataset.dataset):
-        steps = [step for step in holder.pipeline if step.type != 'SampleEqualAngleRays']
-        holder.pipeline = [dict(step, type=stock.get(step.type, step.type)) for step in steps]
-    return dataset
+def training_set(name: str, root: Path) -> Any:
+    """A config's training samples, as its head wants them."""
+    cfg = load_config(name, {'data_source.train.split': 'all'}, data_root=root)
+    follow_head(cfg.train_dataloader, MODELS.build(cfg.model.bbox_head))
+    return DATASETS.build(cfg.train_dataloader.dataset)
 
 
-def pipeline_contest(scratch: Path, objects: int = 16, samples: int = 16) -> Contest:
-    """`yolox_s_crrs_mosaic.py`'s training samples, each from four 1280x966 PNG files."""
-    root = _write_woodscape(scratch, DISTINCT_FILES, objects, objects)
-    settings = load_config('yolox_s_crrs_mosaic.py', data_root=root).train_dataloader.dataset
+def pipeline_contest(scratch: Path, name: str, objects: int = 16) -> Contest:
+    """A config's samples from 1280x966 PNG files after its first epoch, against decoding one."""
+    dataset = training_set(name, _write_woodscape(scratch, DISTINCT_FILES, objects, objects))
+    paths = [record['img_path'] for record in records(dataset)]
 
-    def job(config: Any) -> Job:
-        dataset = DATASETS.build(config)
+    def draw() -> None:
+        np.random.seed(0)
+        for index in range(len(dataset)):
+            dataset[index]
 
-        def draw() -> None:
-            np.random.seed(0)
-            for index in range(samples):
-                dataset[index]
-
-        return draw
-
-    return Contest(job(settings), job(_as_stock_box_pipeline(settings)), samples, 5)
+    return Contest(draw, lambda: [cv2.imread(path) is None for path in paths], len(dataset), 9)

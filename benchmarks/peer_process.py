@@ -38,7 +38,7 @@ def frame(path: str) -> Callable[[], object]:
 def main() -> None:
     answers = os.fdopen(os.dup(1), 'w')
     os.dup2(2, 1)  # Its own messages go to stderr.
-    job = dict(samples=samples, frame=frame)[sys.argv[1]](*sys.argv[2:])
+    job = (samples if sys.argv[1] == 'samples' else frame)(*sys.argv[2:])
     for _ in sys.stdin:
         torch.set_num_threads(1)
         cv2.setNumThreads(1)

@@ -5,20 +5,26 @@ import platform
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from rich.console import Console
 
+from mmcrrs.cameras.layouts import MODES
 from mmcrrs.errors import require_choice
 from mmcrrs.tables import format_table
 
+from . import peer
+from .commands import IMAGES, time_commands
 from .data import opening_contest, pipeline_contest
+from .frames import street_contest
 from .models import loss_contest, prediction_contest
 from .overlap import iou_contest
 from .scoring import scoring_contest
 from .timing import Contest, median_seconds, peak_megabytes, prepare_process
+from .traffic import count_traffic
 
 # Builds a contest, given the device and a scratch folder.
 Setup = Callable[[str, Path], Contest]
@@ -33,6 +39,10 @@ class Row(NamedTuple):
     setup: Setup
 
 
+def _street(_: str, scratch: Path, views: str) -> Contest:
+    return street_contest(scratch, views)
+
+
 COMPARISONS = {
     'iou': Row('IoU, a pair', 'Shapely', 1 / 40, lambda d, _: iou_contest(d, backward=False)),
     'iou-backward': Row(
@@ -45,7 +55,16 @@ COMPARISONS = {
         'Assignment, loss and backward, an image', 'YOLOXHead', 1 / 2, lambda d, _: loss_contest(d)
     ),
     'pipeline': Row(
-        'Mosaic pipeline, a sample', 'box pipeline', 1.1, lambda _, s: pipeline_contest(s)
+        "A sample of the paper's pipeline",
+        'decoding a PNG',
+        1 / 2.5,
+        lambda _, s: pipeline_contest(s, 'yolox_s_crrs.py'),
+    ),
+    'mosaic': Row(
+        'A mosaic sample',
+        'decoding a PNG',
+        0.35,
+        lambda _, s: pipeline_contest(s, 'yolox_s_crrs_plus.py', objects=8),
     ),
     'predict': Row(
         'Prediction, an image', 'YOLOX-s', 1.05, lambda d, _: prediction_contest(d, 'yolox')
@@ -67,13 +86,40 @@ COMPARISONS = {
         2,
         lambda _, s: opening_contest(s, pause_peer=True),
     ),
+    **{
+        f'street-{mode}': Row(
+            f'street, {mode}', 'float32 network', 1 / 2, partial(_street, views=mode)
+        )
+        for mode in MODES
+    },
+}
+# These run only where `peer.VARIABLE` says where Ultralytics is.
+WITH_ULTRALYTICS = {
+    'peer-mosaic': Row(
+        'A mosaic sample', 'Ultralytics', 1 / 4, lambda _, s: peer.samples_contest(s, True)
+    ),
+    'peer-ram': Row(
+        'A mosaic sample', 'its RAM cache', 1, lambda _, s: peer.samples_contest(s, True, 'ram')
+    ),
+    'peer-uncached': Row(
+        'A mosaic sample, not cached', 'Ultralytics', 1, lambda _, s: peer.samples_contest(s, False)
+    ),
+    'peer-frame': Row('A frame', 'YOLO26s-seg', 1 / 2, lambda _, s: peer.frame_contest(s, 'auto')),
+    'peer-float32': Row(
+        'A frame in float32', 'YOLO26s-seg', 1, lambda _, s: peer.frame_contest(s, 'float32')
+    ),
+    'peer-start': Row(
+        'The command, a frame', 'yolo predict', 1, lambda _, s: peer.start_contest(s)
+    ),
 }
 
 # Builds a contest, given the device, a scratch folder and how many times the usual load to give it.
 GROWTH: dict[str, Callable[[str, Path, int], Contest]] = {
     'Loss: 60 objects an image': lambda d, _, k: loss_contest(d, objects=60 * k),
     'Loss: 8 images': lambda d, _, k: loss_contest(d, images=8 * k),
-    'Pipeline: 16 objects an image': lambda _, s, k: pipeline_contest(s, objects=16 * k, samples=8),
+    'Pipeline: 16 objects an image': lambda _, s, k: pipeline_contest(
+        s, 'yolox_s_crrs_plus.py', 16 * k
+    ),
     'Scoring: 16 objects and 100 detections an image': lambda _, s, k: scoring_contest(
         250, 16 * k, 100 * k
     ),
@@ -81,7 +127,7 @@ GROWTH: dict[str, Callable[[str, Path, int], Contest]] = {
     'Opening: 16 objects an image': lambda _, s, k: opening_contest(s, 300, 16 * k),
     'Opening: 823 files': lambda _, s, k: opening_contest(s, 823 * k),
 }
-ROWS = (*COMPARISONS, 'growth')
+ROWS = (*COMPARISONS, *WITH_ULTRALYTICS, 'growth', 'traffic', 'commands')
 
 
 def _duration(seconds: float) -> str:
@@ -91,13 +137,13 @@ def _duration(seconds: float) -> str:
 
 def compare(row: Row, contest: Contest) -> list[str]:
     """One line of the table, measured."""
-    ours, peer = median_seconds([contest.ours, contest.peer], contest.rounds)
+    ours, theirs = median_seconds([contest.ours, contest.peer], contest.rounds)
     if row.limit < 1:
-        ratio, target = f'{peer / ours:.1f}x faster', f'≥ {1 / row.limit:g}x'
+        ratio, target = f'{theirs / ours:.1f}x faster', f'≥ {1 / row.limit:.3g}x'
     else:
-        ratio, target = f'{ours / peer:.2f}x its time', f'≤ {row.limit:g}x'
-    times = [_duration(seconds / contest.units) for seconds in (ours, peer)]
-    verdict = 'met' if ours <= row.limit * peer else 'MISSED'
+        ratio, target = f'{ours / theirs:.2f}x its time', f'≤ {row.limit:g}x'
+    times = [_duration(seconds / contest.units) for seconds in (ours, theirs)]
+    verdict = 'met' if ours <= row.limit * theirs else 'MISSED'
     return [row.work, times[0], row.peer, times[1], ratio, target, verdict]
 
 
@@ -118,15 +164,23 @@ def _machine(device: str) -> str:
     )
 
 
-def run_benchmarks(names: Sequence[str] = ROWS, device: str = 'cpu') -> str:
-    """Measure the named rows on one thread, with synthetic inputs, and return the tables."""
+def run_benchmarks(names: Sequence[str] = (), device: str = 'cpu') -> str:
+    """Measure the named rows on one thread, with synthetic inputs, and return the tables.
+
+    The default is every comparison that can run here, and `growth`.
+    """
+    names = names or [
+        *COMPARISONS,
+        *(WITH_ULTRALYTICS if peer.VARIABLE in os.environ else ()),
+        'growth',
+    ]
     for name in names:
         require_choice('a row', name, ROWS)
     prepare_process()
     sections, progress = [_machine(device)], Console(stderr=True)
     with tempfile.TemporaryDirectory() as folder:
         lines = []
-        for name, row in COMPARISONS.items():
+        for name, row in (COMPARISONS | WITH_ULTRALYTICS).items():
             if name in names:
                 progress.print(f'Measuring {name}')
                 lines.append(compare(row, row.setup(device, Path(folder))))
@@ -140,4 +194,11 @@ def run_benchmarks(names: Sequence[str] = ROWS, device: str = 'cpu') -> str:
             sections.append(
                 format_table(header, [_growth(n, device, Path(folder)) for n in GROWTH])
             )
+        if 'traffic' in names:
+            parts = ('IoU on a GPU', 'Pairs measured', 'Assignment', 'Losses and backward')
+            sections.append(format_table(parts, count_traffic()))
+        if 'commands' in names:
+            progress.print('Measuring commands')
+            columns = ('Tool', f'{IMAGES} images', 'Memory', 'At 10x', 'Memory')
+            sections.append(format_table(columns, time_commands(Path(folder))))
     return '\n\n'.join(sections)

@@ -10,8 +10,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         'rows',
         nargs='*',
-        help='any of iou, iou-backward, loss, pipeline, predict, predict-masks, predict-plus, '
-        'score, open, open-no-gc and growth (default: all)',
+        help='as in docs/performance.md (default: all but traffic and commands)',
     )
     parser.add_argument('--device', default='cpu', help='for the IoU, loss and prediction rows')
     parser.add_argument(
@@ -22,13 +21,13 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
 
 def main(argv: list[str] | None = None) -> None:
     args = parse_args(argv)
-    from benchmarks import ROWS, run_benchmarks
+    from benchmarks import run_benchmarks
     from benchmarks.trained import time_runs
 
     if args.runs:
         print(time_runs(args.runs, args.device))
     else:
-        print(run_benchmarks(args.rows or ROWS, args.device))
+        print(run_benchmarks(args.rows, args.device))
 
 
 if __name__ == '__main__':

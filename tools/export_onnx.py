@@ -15,6 +15,9 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         metavar='N',
         help="the most candidates that are refined; 0 for no cap (default: the model's)",
     )
+    parser.add_argument(
+        '--int8', action='store_true', help='a DINOv2 backbone in 8 bits: faster, for a little AP'
+    )
     parser.add_argument('--overwrite', action='store_true', help='replace an earlier export')
     parser.add_argument(
         '--import',
@@ -39,8 +42,11 @@ def main(argv: list[str] | None = None) -> None:
     from mmcrrs.apis import export_onnx, import_modules
 
     import_modules(args.imports)
-    error = export_onnx(args.checkpoint, args.out, args.overwrite, args.allow_type, args.top_k)
-    print(f"Wrote {args.out}. Its vertices are within {error:.1g} px of torch's.")
+    error = export_onnx(
+        args.checkpoint, args.out, args.overwrite, args.allow_type, args.top_k, args.int8
+    )
+    which = 'Before rounding to 8 bits, its vertices were' if args.int8 else 'Its vertices are'
+    print(f"Wrote {args.out}. {which} within {error:.1g} px of torch's.")
 
 
 if __name__ == '__main__':

@@ -2,6 +2,8 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 KNOWN_WARNINGS = (
     r'`torch\.jit\.(script|interface)` is deprecated',
@@ -32,3 +34,14 @@ def silence_known_warnings() -> None:
     """Filter exactly those warnings, by message."""
     for message in KNOWN_WARNINGS:
         warnings.filterwarnings('ignore', message)
+
+
+@contextmanager
+def quiet_logs() -> Iterator[None]:
+    """Drop the log meanwhile, but for errors, where the caller reports the outcome itself."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)

@@ -10,11 +10,14 @@ from torch.utils.data import Subset
 
 from ..errors import InputError
 from .base import PolygonDataset
-from .pixel_cache import RECENT_IMAGES
+from .pixel_cache import RECENT_BYTES, RECENT_IMAGES
 from .wrappers import leaves
 
 # A process starts with this many images to mix in.
 FIRST_PARTNERS = 8
+# It mixes in this share of the images that it could keep in memory. With more than three quarters,
+# decoding one that had been dropped would drop others in turn.
+SHARE = 2 / 3
 
 
 @DATASETS.register_module(force=True)
@@ -31,14 +34,15 @@ class MultiImageMixDataset(datasets.MultiImageMixDataset):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._is_stock = not all(isinstance(leaf, PolygonDataset) for leaf in leaves(self))
-        self.recent: deque[int] | None = deque(maxlen=RECENT_IMAGES)
+        self.recent: deque[int] | None = deque(maxlen=round(SHARE * RECENT_IMAGES))
 
-    def _partners(self) -> Any:
+    def _partners(self, image: np.ndarray) -> Any:
         if self.recent is None:
             return self.dataset
         if not self.recent:
             self.recent.extend(np.random.permutation(len(self))[:FIRST_PARTNERS].tolist())
-        return Subset(self.dataset, list(self.recent))
+        most = max(FIRST_PARTNERS, int(SHARE * RECENT_BYTES / image.nbytes))
+        return Subset(self.dataset, list(self.recent)[-most:])
 
     def _attempt(self, index: int) -> dict[str, Any] | None:
         results = self.dataset[index]
@@ -46,7 +50,7 @@ class MultiImageMixDataset(datasets.MultiImageMixDataset):
             if results is None or name in (self._skip_type_keys or ()):
                 continue
             if hasattr(step, 'get_indexes'):
-                partners = self._partners()
+                partners = self._partners(results['img'])
                 chosen = np.atleast_1d(step.get_indexes(partners)).tolist()
                 results['mix_results'] = [partners[i] for i in chosen]
             if (results := step(results)) is not None:

@@ -30,7 +30,7 @@ PREFIX = 'mmcrrs-pixels-'
 # checkpoints need those.
 FREE_SHARE, SPARED_BYTES = 0.5, 2 << 30
 # Each process keeps its latest images that the folder has no room for: at most so many and so much.
-RECENT_IMAGES, RECENT_BYTES = 128, 256 << 20
+RECENT_IMAGES, RECENT_BYTES = 192, 256 << 20
 _HEADER = struct.Struct('4i')
 _UNIT = 1 << 16
 
@@ -116,12 +116,12 @@ class PixelCache:
             return None
         try:
             with open(self.folder / name, 'rb', buffering=0) as file:
-                height, width, *original = _HEADER.unpack(file.read(_HEADER.size))
+                height, width, rows, columns = _HEADER.unpack(file.read(_HEADER.size))
                 image = np.empty((height, width, 3), np.uint8)
                 whole = file.readinto(image.data) == image.nbytes
         except (OSError, struct.error):
             return None
-        return Pixels(image, tuple(original)) if whole else None
+        return Pixels(image, (rows, columns)) if whole else None
 
     def _reserve(self, folder: Path, size: int) -> bool:
         """The file `used` grows by a byte for each unit taken. Appending to it needs no lock."""

@@ -73,7 +73,7 @@ def _with_labels_by_name(loop: Any) -> Any:
     return loop
 
 
-def _follow_head(loader: dict[str, Any], head: Any) -> None:
+def follow_head(loader: dict[str, Any], head: Any) -> None:
     """Make a loader's config cast the head's rays, and pack what the head trains on."""
     check_transforms([str(step.get('type')) for step in nested_dicts(loader)])
     wanted = head.pipeline_settings() if isinstance(head, NeedsTargets) else {}
@@ -196,7 +196,7 @@ class PolygonRunner(CompatRunner):
         check_loader(dataloader, self.cfg.filename or 'the config')
         dataloader = copy.deepcopy(dataloader)
         fit_loader(dataloader, self._building_train_loop)
-        _follow_head(dataloader, head_of(self))
+        follow_head(dataloader, head_of(self))
         loader: Any = self._build_split(dataloader, *args, **kwargs)
         self._check_classes(list(loader.dataset.metainfo['classes']))
         self._share_bit_depth(loader.dataset)

@@ -16,12 +16,12 @@ from ..cameras.calibration import read_pose
 from ..cameras.pose import Pose
 from ..checkpoints.format import inference_settings
 from ..datasets.wrappers import records
-from ..errors import InputError, naming, require_choice
+from ..errors import InputError, naming
 from ..inference.cameras import Camera, Cameras
 from ..inference.finding import Finder
 from ..inference.network import StarNetwork, load_network
 from ..inference.settings import Settings
-from ..inference.speeding import PRECISIONS, speed_up
+from ..inference.speeding import speed_up
 from ..inference.viewing import Frame, Viewer
 from ..models.head import MultiPointYOLOXHead
 from ..pairing import plain_name
@@ -50,7 +50,6 @@ class ViewsTestLoop(TestLoop):
         shipped: the name of a model that takes the place of the config's.
         calibration: a file or a folder, in the place of the dataset's own.
         pose: pitch, roll and height, in the place of the calibrations' own.
-        precision: as for `PolygonInferencer`.
     """
 
     def __init__(
@@ -60,7 +59,6 @@ class ViewsTestLoop(TestLoop):
         shipped: str | None = None,
         calibration: str | None = None,
         pose: Sequence[float] | None = None,
-        precision: str = 'auto',
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
@@ -76,7 +74,6 @@ class ViewsTestLoop(TestLoop):
         else:
             raise InputError('only a model that predicts polygons can be tested through views')
         self._network, self._settings, self._viewer = network, settings, Viewer(settings, views)
-        self._precision = require_choice('precision', precision, PRECISIONS)
         self._cameras = Cameras(calibration, pose) if calibration else None
         self._pose = None if pose is None else Pose.stated(pose)
         self._own = {r['img_path']: (r.get('lens'), r.get('calibration')) for r in records(dataset)}
@@ -85,7 +82,7 @@ class ViewsTestLoop(TestLoop):
     def _finder(self) -> Finder:
         """Made late, since the runner loads its checkpoint after it has built the loop."""
         device = next(self.runner.model.parameters()).device
-        network = speed_up(copy.deepcopy(self._network).eval(), device, self._precision)
+        network = speed_up(copy.deepcopy(self._network).eval(), device)
         return Finder(network, self._settings, device)
 
     def _frame(self, sample: DetDataSample) -> Frame:

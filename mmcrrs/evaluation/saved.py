@@ -1,6 +1,8 @@
 """Polygon mAP of a predictions file from any tool, through the metric that scores a model."""
 
+import json
 import logging
+import marshal
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,6 +12,7 @@ from typing import Any
 import numpy as np
 from mmengine.logging import print_log
 
+from ..collector import collector_paused
 from ..datasets.coco_decoding import read_segmentations
 from ..datasets.coco_file import CocoFile, Json
 from ..errors import InputError, Layout, naming, require_layout
@@ -102,9 +105,21 @@ def _group(
     return groups
 
 
+def _packed(entry: Json) -> Json:
+    """As Python lists, the coordinates of a whole file would take four times the memory."""
+    if entry.get('segmentation') and isinstance(entry['segmentation'], list):
+        entry['segmentation'] = marshal.dumps(entry['segmentation'])
+    return entry
+
+
+def _parse(data: Any) -> Any:
+    data = data.decode(json.detect_encoding(data))  # `loads` would hold on to the bytes too.
+    return json.loads(data, object_hook=_packed)
+
+
 def _segmentation(title: str, entry: Json, notes: Counter[str]) -> Any:
-    if entry.get('segmentation'):
-        return entry['segmentation']
+    if shape := entry.get('segmentation'):
+        return marshal.loads(shape) if isinstance(shape, bytes) else shape
     notes['have no segmentation, and are scored by their box'] += 1
     if len(entry.get('bbox') or ()) != 4:
         raise InputError(f"{title} has no segmentation, and its 'bbox' is missing or not 4 numbers")
@@ -128,7 +143,8 @@ def _sample(record: Json, found: Sequence[tuple[str, int, Json]], notes: Counter
 
 def read_predictions(path: str | Path, ids_from: str | Path | None) -> CocoFile:
     """A COCO-format file with scores or, with the file that its ids refer to, a results list."""
-    content = read_json(path)
+    with collector_paused(lasting=True):
+        content = read_json(path, _parse)
     if isinstance(content, list):
         if ids_from is None:
             raise InputError(

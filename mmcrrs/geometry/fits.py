@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import shapely
+import torch
 
-from .outlines import outline_edges, repair
+from .outlines import outline_edges, outlines_to_rings, repair
+from .overlap import polygon_iou
 from .stars import outlines_to_stars, ray_directions, star_to_polygon
 
 RAY_COUNTS = (12, 24, 36, 72)
@@ -41,9 +43,13 @@ def fit_stars(outlines: np.ndarray, num_rays: int) -> np.ndarray:
 
 def outline_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The IoU (n,) of geometries, pair by pair."""
-    a, b = repair(a), repair(b)
-    shared = shapely.area(shapely.intersection(a, b))
-    return shared / (shapely.area(a) + shapely.area(b) - shared)
+    a, b, ious = repair(a), repair(b), np.zeros(len(a))
+    # Rings are padded to the longest among them, so those of a like length go together.
+    lengths = np.log2(1 + shapely.get_num_coordinates(a) + shapely.get_num_coordinates(b)) // 2
+    for alike in (lengths == length for length in np.unique(lengths)):
+        own, other = (torch.from_numpy(outlines_to_rings(side[alike])) for side in (a, b))
+        ious[alike] = polygon_iou(own, other, aligned=True).numpy()
+    return ious
 
 
 def fit_ious(outlines: np.ndarray, ray_counts: Sequence[int] = RAY_COUNTS) -> dict[str, np.ndarray]:

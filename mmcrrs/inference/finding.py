@@ -35,7 +35,8 @@ class Finder:
     device: torch.device
     watch: Callable[[Tensor, Tensor], None] = lambda *_: None
 
-    def _pictures(self, frame: Frame) -> Iterator[Picture]:
+    def pictures(self, frame: Frame) -> Iterator[Picture]:
+        """What the network gets of a frame, each with its scale factors."""
         yield self.settings.frame(frame.image)
         for picture in render(frame.views, frame.image):
             yield picture, (1, 1)
@@ -53,7 +54,7 @@ class Finder:
     @torch.no_grad()
     def in_views(self, frames: Sequence[Frame], score_thr: float) -> list[list[InstanceData]]:
         """For each frame, the detections in the whole of it and then in each view's own pixels."""
-        pictures = [picture for frame in frames for picture in self._pictures(frame)]
+        pictures = [picture for frame in frames for picture in self.pictures(frame)]
         # Padding to a batch's largest picture would make a result depend on its neighbours.
         alike, step = defaultdict(list), max(VIEW_BATCH, len(frames))
         for index, (image, _) in enumerate(pictures):

@@ -22,10 +22,10 @@ class StarNetwork(nn.Module):
     """From uint8 BGR images (B, H, W, 3) to every prior's detection.
 
     Attributes:
-        bfloat16: compute the features in that, on a CPU. See `speed_up`.
+        in_bfloat16: compute the features in that, on a CPU. See `speed_up`.
     """
 
-    bfloat16 = False
+    in_bfloat16 = False
 
     def __init__(self, detector: Any) -> None:
         super().__init__()
@@ -35,7 +35,7 @@ class StarNetwork(nn.Module):
         self.training = False
 
     def forward(self, images: Tensor) -> Decoded:
-        if not self.bfloat16:
+        if not self.in_bfloat16:
             return self._decode(images)
         # One image at a time, so that no value is rounded otherwise in another batch.
         return Decoded(*map(torch.cat, zip(*map(self._decode, images.split(1)), strict=True)))
@@ -52,7 +52,7 @@ class StarNetwork(nn.Module):
         step = prepare.pad_size_divisor
         bottom, right = ((step - side % step) % step for side in pixels.shape[2:])
         pixels = functional.pad(pixels, (0, right, 0, bottom), value=float(prepare.pad_value))
-        with torch.autocast('cpu', torch.bfloat16, self.bfloat16):
+        with torch.autocast('cpu', torch.bfloat16, self.in_bfloat16):
             features = self.detector.extract_feat(pixels)
             outputs = head(features)
         return head.decode(*outputs, features)

@@ -20,6 +20,7 @@ from ..models.backbones import HubBackbone
 from ..models.postprocess import Decoded
 from ..outputs import check_outputs
 from .network import StarNetwork, load_network
+from .quantising import quantise
 from .settings import Settings
 
 OPSET = 17
@@ -30,6 +31,8 @@ TRACED_SHAPE = (1, 64, 96)
 CHECKED_SHAPES = ((2, 256, 320), (3, 160, 128))
 MAX_VERTEX_ERROR = 0.05
 MAX_SCORE_ERROR = 1e-3
+# In 8 bits, the share by which the usual radius may change.
+MAX_INT8_ERROR = 0.1
 
 
 def _require(module: str) -> Any:
@@ -52,8 +55,9 @@ class OnnxNetwork:
             raise InputError(f'cannot be loaded as an ONNX model: {error}') from error
 
     def __call__(self, images: Tensor) -> Decoded:
-        outputs = self.session.run(OUTPUTS, {'images': images.numpy()})
-        return Decoded(*map(torch.from_numpy, outputs))
+        # One at a time: an int8 graph would scale a batch's activations together.
+        outputs = [self.session.run(OUTPUTS, {'images': one.numpy()}) for one in images.split(1)]
+        return Decoded(*(torch.from_numpy(np.concatenate(p)) for p in zip(*outputs, strict=True)))
 
 
 def load_onnx(path: str | Path) -> tuple[OnnxNetwork, Settings]:
@@ -119,28 +123,41 @@ def check_export(network: StarNetwork, content: bytes) -> float:
     return worst
 
 
+def _check_int8(network: StarNetwork, content: bytes) -> None:
+    images = _blotches(CHECKED_SHAPES[0])
+    radii = OnnxNetwork(content)(images).stars[..., 2:] / network(images).stars[..., 2:]
+    if not (error := (radii - 1).abs().median()) <= MAX_INT8_ERROR:
+        raise InputError(f'in 8 bits its radii change by {error:.0%}: export it without --int8')
+
+
 def export_onnx(
     checkpoint: str | Path,
     out: str | Path,
     overwrite: bool = False,
     allow_types: Collection[str] = (),
     top_k: int | None = None,
+    int8: bool = False,
 ) -> float:
-    """Write one ONNX file, if it agrees with torch, and return its largest vertex error in px."""
+    """Write one ONNX file, if it agrees with torch, and return its largest vertex error in px.
+
+    With `int8`, a DINOv2 backbone is put into 8-bit integers after that check.
+    """
     if Path(out).suffix.lower() != '.onnx':
         raise InputError(f'{out}: the name must end in .onnx')
     check_outputs([Path(out)], [Path(checkpoint)], overwrite)
     onnx = _require('onnx')
     network, settings = load_network(checkpoint, allow_types, top_k)
-    for part in network.modules():
-        if isinstance(part, HubBackbone):
-            part.bfloat16 = False  # The file computes in float32.
+    if isinstance(backbone := network.detector.backbone, HubBackbone):
+        backbone.bfloat16 = False  # The file computes in float32.
+    elif int8:
+        raise InputError(f'{checkpoint}: --int8 is for models with a DINOv2 backbone')
     graph = onnx.load_from_string(_trace(network))
+    with naming(checkpoint):
+        error = check_export(network, graph.SerializeToString())
+        if int8:
+            _check_int8(network, (graph := quantise(graph)).SerializeToString())
     metadata = {'mmcrrs_format': str(CHECKPOINT_FORMAT), **settings.to_metadata()}
     onnx.helper.set_model_props(graph, metadata)
-    content = graph.SerializeToString()
-    with naming(checkpoint):
-        error = check_export(network, content)
     with atomic_path(out) as partial:
-        partial.write_bytes(content)
+        partial.write_bytes(graph.SerializeToString())
     return error

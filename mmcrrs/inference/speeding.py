@@ -9,11 +9,15 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from ..compat.amp import cpu_has_bfloat16
-from ..errors import require_choice
 from ..models.backbones import HubBackbone
+from ..models.backbones.dinov2 import TokenLinear
 from .network import StarNetwork
 
+# About how many tokens a linear layer's weights are laid out for. It takes any number.
+TOKENS = 1024
 PRECISIONS = ('auto', 'float32')
+# A layer from elsewhere may not take bfloat16, or may read the weights of another.
+_KNOWN = ('torch.', 'mmcv.cnn.', 'mmengine.', 'mmdet.', 'mmcrrs.')
 
 
 class _PackedConv(nn.Module):
@@ -34,20 +38,43 @@ class _PackedConv(nn.Module):
         )
 
 
-def _is_plain(conv: Any) -> bool:
-    return type(conv) is nn.Conv2d and conv.padding_mode == 'zeros' and conv.padding != 'same'
+class _PackedLinear(nn.Module):
+    """The same for a linear layer. On AMD's CPUs, torch's own takes twice as long in float32."""
+
+    def __init__(self, linear: Any, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.dtype = dtype
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(
+            linear.weight.detach().to(dtype), TOKENS
+        )
+        self.bias = None if linear.bias is None else linear.bias.detach().to(dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.dtype)
+        return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, 'none', [], '')
 
 
-def _fuse(part: nn.Module, dtype: torch.dtype) -> None:
-    """Fold each norm into its convolution, and pack that."""
-    for layer in list(part.modules()):
-        if type(layer) is ConvModule and layer.order[:2] == ('conv', 'norm'):
-            if _is_plain(layer.conv) and isinstance(layer.norm, _BatchNorm):
-                silu = isinstance(getattr(layer, 'activate', None), nn.SiLU | Swish)
-                layer.conv = _PackedConv(fuse_conv_bn_eval(layer.conv, layer.norm), silu, dtype)
-                layer.with_norm, layer.with_activation = False, layer.with_activation and not silu
-        elif isinstance(layer, nn.Linear):
-            layer.to(dtype)
+def _fuse(layer: Any, dtype: torch.dtype) -> None:
+    """Fold a `ConvModule`'s norm into its convolution, and pack that."""
+    plain = type(layer.conv) is nn.Conv2d and layer.order[:2] == ('conv', 'norm')
+    if plain and isinstance(layer.norm, _BatchNorm):
+        silu = isinstance(getattr(layer, 'activate', None), nn.SiLU | Swish)
+        layer.conv = _PackedConv(fuse_conv_bn_eval(layer.conv, layer.norm), silu, dtype)
+        layer.with_norm, layer.with_activation = False, layer.with_activation and not silu
+
+
+def _pack(detector: Any, dtype: torch.dtype) -> None:
+    for layer in list(detector.modules()):
+        if type(layer) is ConvModule:
+            _fuse(layer, dtype)
+    for holder in list(detector.backbone.modules()):
+        for name, layer in holder.named_children():
+            if isinstance(layer, TokenLinear):
+                setattr(holder, name, _PackedLinear(layer, dtype))
+    head = detector.bbox_head
+    for last in (head.multi_level_conv_cls, head.multi_level_conv_reg, head.multi_level_conv_obj):
+        for level, conv in enumerate(last):
+            last[level] = _PackedConv(conv, False, torch.float32)
 
 
 def speed_up(network: StarNetwork, device: torch.device, precision: str = 'auto') -> StarNetwork:
@@ -56,21 +83,14 @@ def speed_up(network: StarNetwork, device: torch.device, precision: str = 'auto'
     'auto' is bfloat16 on a CPU that has it, unless a `HubBackbone` has turned that off. The layers
     that give the scores and the shapes, and the refiner, always compute in float32.
     """
-    hubs = [part for part in network.modules() if isinstance(part, HubBackbone)]
-    wanted = require_choice('precision', precision, PRECISIONS) == 'auto'
     if device.type != 'cpu':
         return network.to(device)
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for hub in hubs:
-        wanted = hub.bfloat16 = wanted and hub.bfloat16
-    if not torch.backends.mkldnn.is_available():
-        return network
-    network.bfloat16 = wanted and cpu_has_bfloat16()
-    detector, head = network.detector, network.detector.bbox_head
-    towers = head.multi_level_cls_convs, head.multi_level_reg_convs
-    for part in (detector.backbone, *([detector.neck] if detector.with_neck else []), *towers):
-        _fuse(part, torch.bfloat16 if network.bfloat16 else torch.float32)
-    for last in (head.multi_level_conv_cls, head.multi_level_conv_reg, head.multi_level_conv_obj):
-        for level, conv in enumerate(last):
-            last[level] = _PackedConv(conv, False, torch.float32)
+    wanted = precision == 'auto'
+    if isinstance(backbone := network.detector.backbone, HubBackbone):
+        wanted = backbone.bfloat16 = wanted and backbone.bfloat16
+    is_known = all(type(part).__module__.startswith(_KNOWN) for part in network.modules())
+    if is_known and torch.backends.mkldnn.is_available():
+        network.in_bfloat16 = wanted and cpu_has_bfloat16()
+        _pack(network.detector, torch.bfloat16 if network.in_bfloat16 else torch.float32)
     return network

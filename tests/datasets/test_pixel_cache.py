@@ -183,13 +183,26 @@ def test_a_run_removes_its_folder_and_a_killed_runs_but_not_a_live_ones(tmp_path
 
 
 def test_a_mosaic_mixes_in_the_latest_images(scenes, folder, monkeypatch):
-    monkeypatch.setattr('mmcrrs.datasets.mixing.RECENT_IMAGES', 3)
+    monkeypatch.setattr('mmcrrs.datasets.mixing.RECENT_IMAGES', 4)
     dataset, asked = training_set(scenes), []
     prepare = dataset.dataset.prepare_data
     monkeypatch.setattr(dataset.dataset, 'prepare_data', lambda i: asked.append(i) or prepare(i))
     epoch(dataset)
     ages = np.arange(len(dataset))[:, None] - np.reshape(asked, (-1, 4))
     assert set(ages[3:, 1:].ravel()) == {1, 2, 3}
+
+
+def test_without_a_cache_a_mosaic_decodes_one_file(scenes, monkeypatch, decoded):
+    monkeypatch.setenv('MMCRRS_CACHE_GB', '0')
+    for module in ('mixing', 'pixel_cache'):
+        monkeypatch.setattr(f'mmcrrs.datasets.{module}.RECENT_IMAGES', 6)
+    dataset = training_set(scenes)
+    settle()
+    for _ in range(3):
+        decoded.clear()
+        for index in range(len(dataset)):
+            dataset[index]
+    assert len(decoded) == len(dataset)
 
 
 def sample(rng, size):

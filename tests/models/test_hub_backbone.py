@@ -7,13 +7,15 @@ import pytest
 import support
 import torch
 import transformers
-from lively import assert_same_detections
+from lively import assert_same_detections, lively_model
 from safetensors.torch import load_file
 
 from mmcrrs import PolygonInferencer
 from mmcrrs.apis import export_onnx, run_test, run_training
 from mmcrrs.engine import reuse
 from mmcrrs.errors import InputError
+from mmcrrs.inference import onnx_model
+from mmcrrs.inference.network import load_network
 from mmcrrs.models import HubBackbone
 from mmcrrs.models.refiners import base
 
@@ -156,6 +158,23 @@ def test_it_predicts_offline_and_as_an_onnx_file(run, scenes, tmp_path):
     )
     assert_same_detections(ours['predictions'][0], theirs['predictions'][0])
     assert np.shape(ours['predictions'][0]['polygons'])[1:] == (48, 2)
+
+
+@pytest.mark.modern
+def test_int8_is_near_float32_and_alike_in_any_batch(run, scenes, tmp_path):
+    import onnx
+
+    export_onnx(run[0], path := tmp_path / 'model.onnx', int8=True)
+    kinds = [node.op_type for node in onnx.load(path).graph.node]
+    assert kinds.count('MatMulInteger') == 3 * 5  # Of each block's six layers.
+    images = torch.from_numpy(np.stack([support.photo(seed, (96, 64)) for seed in range(2)]))
+    rounded = onnx_model.load_onnx(path)[0]
+    expected = load_network(run[0])[0](images).stars
+    torch.testing.assert_close(rounded(images).stars, expected, atol=0.5, rtol=0.02)
+    assert torch.equal(rounded(images).stars[1:], rounded(images[1:]).stars)
+
+    with pytest.raises(InputError, match='--int8 is for models with a DINOv2'):
+        export_onnx(lively_model(scenes)[1], tmp_path / 'other.onnx', int8=True)
 
 
 @pytest.mark.parametrize(

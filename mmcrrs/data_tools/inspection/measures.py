@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
+from ...compat.noise import quiet_logs
 from ...datasets.base import Record
 from ...datasets.records import read_instances
 from ...evaluation import PolygonMetric
 from ...geometry.fits import RAY_COUNTS, fit_ious, outline_iou
 from ...geometry.stars import outlines_to_stars, star_to_polygon
-from .reading import quiet_logs
 
 # With this many, a class's mean IoU has a standard error of about 0.005 at most.
 MAX_FITTED = 2000

@@ -1,15 +1,13 @@
 """A config's datasets, read without stopping at the first problem."""
 
 import copy
-import logging
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from mmdet.registry import DATASETS
 
+from ...compat.noise import quiet_logs
 from ...config.walking import nested_dicts
 from ...datasets.base import PolygonDataset, Record
 from ...datasets.records import Findings
@@ -30,17 +28,6 @@ class Split:
     findings: Findings = field(default_factory=Findings)
 
 
-@contextmanager
-def quiet_logs() -> Iterator[None]:
-    """Datasets and metrics log what they find, and the report would then say it all again."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(before)
-
-
 def _lenient(dataset: dict[str, Any], num_rays: int) -> dict[str, Any]:
     """A dataset's config that passes over broken files and stops short of packing."""
     dataset = copy.deepcopy(dataset)
@@ -56,7 +43,7 @@ def _lenient(dataset: dict[str, Any], num_rays: int) -> dict[str, Any]:
                 raise InputError(
                     f'{node["type"]} gives no outlines: use WoodScapeDataset or CocoPolygonDataset'
                 )
-            node.update(strict=False, serialize_data=False)
+            node['strict'] = False
     return dataset
 
 

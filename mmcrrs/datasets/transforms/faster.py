@@ -27,7 +27,7 @@ class YOLOXHSVRandomAug(transforms.YOLOXHSVRandomAug):
         tables[0] %= 180
         hsv = cv2.cvtColor(results['img'], cv2.COLOR_BGR2HSV)
         planes = cv2.split(hsv)  # A table for one channel is much faster than one for three.
-        for i in np.flatnonzero(gains):
+        for i in np.flatnonzero(gains).tolist():
             cv2.LUT(planes[i], tables[i].clip(0, 255).astype(np.uint8), planes[i])
         results['img'] = cv2.cvtColor(cv2.merge(planes, hsv), cv2.COLOR_HSV2BGR, hsv)
         return results

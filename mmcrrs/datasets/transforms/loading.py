@@ -43,7 +43,7 @@ class LoadImageFromFile(transforms.LoadImageFromFile):
         """
         self.cache = cache
         passive = len(list(takewhile(lambda step: type(step) in _LABEL_STEPS, later)))
-        resize = later[passive] if passive < len(later) else None
+        resize: Any = later[passive] if passive < len(later) else None
         if type(resize) is Resize and resize.scale and not self.to_float32:
             self._steps = later[: passive + 1]
         return later[len(self._steps) :]

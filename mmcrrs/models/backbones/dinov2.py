@@ -77,7 +77,9 @@ def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return torch.stack(images)
 
 
-class _Linear(nn.Linear):
+class TokenLinear(nn.Linear):
+    """A layer on tokens (B, T, C)."""
+
     def reset_parameters(self) -> None:
         """Weights are always loaded, so drawing them at random would only cost time."""
         for parameter in self.parameters():
@@ -90,19 +92,21 @@ class _Block(nn.Module):
         width, hidden = shape.hidden_size, int(shape.hidden_size * shape.mlp_ratio)
         self.heads, self.gated = shape.num_attention_heads, shape.use_swiglu_ffn
         self.norm1 = nn.LayerNorm(width, shape.layer_norm_eps)
-        inputs = {name: _Linear(width, width, shape.qkv_bias) for name in ('query', 'key', 'value')}
+        inputs = {
+            name: TokenLinear(width, width, shape.qkv_bias) for name in ('query', 'key', 'value')
+        }
         self.attention = _named(
-            attention=_named(**inputs), output=_named(dense=_Linear(width, width))
+            attention=_named(**inputs), output=_named(dense=TokenLinear(width, width))
         )
         self.layer_scale1 = _named(lambda1=torch.ones(width))
         self.norm2 = nn.LayerNorm(width, shape.layer_norm_eps)
         if self.gated:
             hidden = -(-int(hidden * 2 / 3) // 8) * 8
             self.mlp = _named(
-                weights_in=_Linear(width, 2 * hidden), weights_out=_Linear(hidden, width)
+                weights_in=TokenLinear(width, 2 * hidden), weights_out=TokenLinear(hidden, width)
             )
         else:
-            self.mlp = _named(fc1=_Linear(width, hidden), fc2=_Linear(hidden, width))
+            self.mlp = _named(fc1=TokenLinear(width, hidden), fc2=TokenLinear(hidden, width))
         self.layer_scale2 = _named(lambda1=torch.ones(width))
 
     def _perceive(self, x: Tensor) -> Tensor:
@@ -114,7 +118,7 @@ class _Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         normed, split = self.norm1(x), (x.shape[0], x.shape[1], self.heads, -1)
         layers = self.attention.attention.children()
-        mixed = _attend(*(layer(normed).view(split).transpose(1, 2) for layer in layers))
+        mixed = _attend(*(layer(normed).reshape(split).transpose(1, 2) for layer in layers))
         x = x + self.layer_scale1.lambda1 * self.attention.output.dense(mixed.flatten(2))
         return x + self.layer_scale2.lambda1 * self._perceive(self.norm2(x))
 
