@@ -26,6 +26,7 @@ from ..errors import InputError
 
 VARIABLE, DEFAULT_GB = 'MMCRRS_CACHE_GB', 16
 PREFIX = 'mmcrrs-pixels-'
+ON_DISK = '/var/tmp'  # `/tmp` is often memory.
 # The folder never takes more than this share of the disk's free space, or its last bytes:
 # checkpoints need those.
 FREE_SHARE, SPARED_BYTES = 0.5, 2 << 30
@@ -50,22 +51,23 @@ def _limit() -> float:
     raise InputError(f'{VARIABLE}={text}: give the most gigabytes to cache, or 0 for none')
 
 
-def _remove_abandoned() -> None:
+def _remove_abandoned(own: Path) -> None:
     """A run that was killed leaves its folder, but not its lock on that."""
-    for lock in Path(tempfile.gettempdir()).glob(f'{PREFIX}*/lock'):
-        with suppress(OSError):  # It is in use, or is another user's.
-            if (lock.parent / 'used').exists():
-                with FileLock(lock, timeout=0):
+    for folder in own.parent.glob(f'{PREFIX}*'):
+        with suppress(OSError):  # It is in use.
+            if folder.lstat().st_uid == own.stat().st_uid and (folder / 'used').exists():
+                with FileLock(folder / 'lock', timeout=0):
                     pass
-                shutil.rmtree(lock.parent)
+                shutil.rmtree(folder)
 
 
 @cache
 def _own_folder() -> Path | None:
     """This process's folder, which only its user can read."""
     try:
-        _remove_abandoned()
-        folder = Path(tempfile.mkdtemp(prefix=PREFIX))
+        on_disk = 'TMPDIR' not in os.environ and os.access(ON_DISK, os.W_OK)
+        folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=ON_DISK if on_disk else None))
+        _remove_abandoned(folder)
         lock, owner = FileLock(folder / 'lock'), os.getpid()
         lock.acquire()
         (folder / 'used').touch()
