@@ -2,6 +2,7 @@
 
 import gc
 import re
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -72,6 +73,7 @@ def report_errors(main: Callable[[], int | None]) -> None:
     # A class name that the terminal cannot show must not end the tool.
     sys.stdout.reconfigure(errors='backslashreplace')  # type: ignore[union-attr]
     gc.freeze()  # Or the collector would scan every module, time and again and once more at exit.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that it clears up, as on Ctrl-C.
     try:
         status = main()
     except (InputError, FloatingPointError, OSError) as error:

@@ -57,7 +57,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         '--precision',
         choices=['auto', 'float32'],
         default='auto',
-        help="auto is bfloat16 on a CPU that has it; float32 gives test.py's very polygons",
+        help='auto, the default, is bfloat16 on a CPU that has it',
     )
     parser.add_argument('--device', help='such as cpu or cuda:1 (default: a GPU if there is one)')
     parser.add_argument(

@@ -87,6 +87,10 @@ class SafeCheckpointHook(CheckpointHook):
 
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
+        if not any(Path(self.out_dir).glob('best_*.pth')):
+            # A resume in a new folder must not keep a score that none of its files has.
+            for key in [k for k in runner.message_hub.runtime_info if k.startswith('best_')]:
+                runner.message_hub.pop_info(key)
         if getattr(self, 'best_ckpt_path', None):
             self.best_ckpt_path = self._own(self.best_ckpt_path)
         for key, path in getattr(self, 'best_ckpt_path_dict', {}).items():

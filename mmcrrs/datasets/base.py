@@ -90,6 +90,11 @@ class PolygonDataset(BaseDetDataset):
             kwargs['metainfo'] = dict(kwargs['metainfo'], classes=tuple(classes))
         super().__init__(**kwargs)
         first, *later = self.pipeline.transforms or [None]
+        if mixing := {type(step).__name__ for step in later} & {'Mosaic', 'MixUp'}:
+            raise InputError(
+                f'{mixing.pop()} needs several images: set mosaic = True, and add any MixUp with '
+                "after='CenteredAffine'"
+            )
         if isinstance(first, LoadImageFromFile) and not self.test_mode:
             self.pipeline.transforms[1:] = first.use_cache(PixelCache(_SHARED.get()), later)
 

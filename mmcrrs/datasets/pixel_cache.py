@@ -65,7 +65,7 @@ def _remove_abandoned(own: Path) -> None:
 def _own_folder() -> Path | None:
     """This process's folder, which only its user can read."""
     try:
-        on_disk = 'TMPDIR' not in os.environ and os.access(ON_DISK, os.W_OK)
+        on_disk = not os.path.isdir(os.environ.get('TMPDIR', '')) and os.access(ON_DISK, os.W_OK)
         folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=ON_DISK if on_disk else None))
         _remove_abandoned(folder)
         lock, owner = FileLock(folder / 'lock'), os.getpid()

@@ -233,6 +233,13 @@ class PolygonRunner(CompatRunner):
     def build_test_loop(self, loop: Any) -> Any:
         return _with_labels_by_name(super().build_test_loop(_unpadded(loop)))
 
+    def _init_model_weights(self) -> None:
+        """A resume has all its weights, and fetches none for a hub backbone."""
+        for part in bare_model(self).modules() if self._resume else ():
+            if isinstance(part, HubBackbone):
+                part._is_init = True
+        super()._init_model_weights()
+
     def load_or_resume(self) -> None:
         """Start training from the config's `warm_start`, unless a checkpoint takes its place."""
         super().load_or_resume()

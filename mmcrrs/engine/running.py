@@ -71,6 +71,7 @@ def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> 
         )
     if resume:
         cfg.resume, cfg.load_from = True, str(find_checkpoint(resume))
+        _take_backbone_shape(cfg)
     elif cfg.get('load_from'):
         cfg.load_from = str(find_checkpoint(cfg.load_from, best=not cfg.get('resume')))
     with naming_mistakes(cfg.filename or 'the config'):
@@ -95,7 +96,7 @@ def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> 
 
 
 def _take_backbone_shape(cfg: Config) -> None:
-    """A checkpoint knows the shape of its hub backbone, so testing it needs no network."""
+    """A checkpoint knows the shape of its hub backbone, so testing or resuming needs no network."""
     backbone = cfg.get('model', {}).get('backbone', {})
     if str(backbone.get('type')).endswith('HubBackbone') and not backbone.get('architecture'):
         for stored in nested_dicts(read_meta(cfg.load_from).get('mmcrrs', {}).get('model')):

@@ -16,6 +16,7 @@ from .network import StarNetwork
 # About how many tokens a linear layer's weights are laid out for. It takes any number.
 TOKENS = 1024
 PRECISIONS = ('auto', 'float32')
+_DTYPES = {False: torch.float32, True: torch.bfloat16}
 # A layer from elsewhere may not take bfloat16, or may read the weights of another.
 _KNOWN = ('torch.', 'mmcv.cnn.', 'mmengine.', 'mmdet.', 'mmcrrs.')
 
@@ -63,14 +64,14 @@ def _fuse(layer: Any, dtype: torch.dtype) -> None:
         layer.with_norm, layer.with_activation = False, layer.with_activation and not silu
 
 
-def _pack(detector: Any, dtype: torch.dtype) -> None:
+def _pack(detector: Any, convolutions: torch.dtype, tokens: torch.dtype) -> None:
     for layer in list(detector.modules()):
         if type(layer) is ConvModule:
-            _fuse(layer, dtype)
+            _fuse(layer, convolutions)
     for holder in list(detector.backbone.modules()):
         for name, layer in holder.named_children():
             if isinstance(layer, TokenLinear):
-                setattr(holder, name, _PackedLinear(layer, dtype))
+                setattr(holder, name, _PackedLinear(layer, tokens))
     head = detector.bbox_head
     for last in (head.multi_level_conv_cls, head.multi_level_conv_reg, head.multi_level_conv_obj):
         for level, conv in enumerate(last):
@@ -80,17 +81,18 @@ def _pack(detector: Any, dtype: torch.dtype) -> None:
 def speed_up(network: StarNetwork, device: torch.device, precision: str = 'auto') -> StarNetwork:
     """Change a network in place, and move it to the device.
 
-    'auto' is bfloat16 on a CPU that has it, unless a `HubBackbone` has turned that off. The layers
-    that give the scores and the shapes, and the refiner, always compute in float32.
+    'auto' is bfloat16 on a CPU that has it. The layers that give the scores and the shapes, and the
+    refiner, always compute in float32. So does all that follows a `HubBackbone`, as in a test.
     """
     if device.type != 'cpu':
         return network.to(device)
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    wanted = precision == 'auto'
+    convolutions, tokens = precision == 'auto' and cpu_has_bfloat16(), False
     if isinstance(backbone := network.detector.backbone, HubBackbone):
-        wanted = backbone.bfloat16 = wanted and backbone.bfloat16
+        tokens = backbone.bfloat16 = convolutions and backbone.bfloat16
+        convolutions = False
     is_known = all(type(part).__module__.startswith(_KNOWN) for part in network.modules())
     if is_known and torch.backends.mkldnn.is_available():
-        network.in_bfloat16 = wanted and cpu_has_bfloat16()
-        _pack(network.detector, torch.bfloat16 if network.in_bfloat16 else torch.float32)
+        network.in_bfloat16 = convolutions
+        _pack(network.detector, _DTYPES[convolutions], _DTYPES[tokens])
     return network

@@ -169,16 +169,22 @@ def test_ranks_take_the_first_folder_that_they_can_see(tmp_path, folder, monkeyp
     assert PixelCache(all_ranks=True).folder == tmp_path
 
 
-def test_a_run_removes_its_folder_and_a_killed_runs_but_not_a_live_ones(tmp_path):
+def test_a_stopped_run_removes_its_folder_and_a_killed_runs_but_not_a_live_ones(tmp_path):
     for name in ('killed', 'live'):
         (tmp_path / f'mmcrrs-pixels-{name}').mkdir()
         for file in ('lock', 'used'):
             (tmp_path / f'mmcrrs-pixels-{name}' / file).touch()
-    code = 'from mmcrrs.datasets.pixel_cache import *; print(PixelCache().folder.stat().st_mode)'
+    code = """
+import os, time
+from mmcrrs.datasets.pixel_cache import PixelCache
+from mmcrrs.errors import report_errors
+print(PixelCache().folder.stat().st_mode)
+report_errors(lambda: os.kill(os.getpid(), 15) or time.sleep(9))
+"""
     with pixel_cache.FileLock(tmp_path / 'mmcrrs-pixels-live/lock'):
         environment = dict(os.environ, TMPDIR=str(tmp_path))
-        mode = subprocess.check_output([sys.executable, '-c', code], env=environment)
-    assert int(mode) & 0o777 == 0o700
+        done = subprocess.run([sys.executable, '-c', code], env=environment, capture_output=True)
+    assert (done.returncode, int(done.stdout) & 0o777) == (143, 0o700)
     assert [path.name for path in tmp_path.glob('mmcrrs-*')] == ['mmcrrs-pixels-live']
 
 
@@ -203,6 +209,19 @@ def test_without_a_cache_a_mosaic_decodes_one_file(scenes, monkeypatch, decoded)
         for index in range(len(dataset)):
             dataset[index]
     assert len(decoded) == len(dataset)
+
+
+def test_mixup_works_after_a_mosaic_and_is_named_before_it(scenes):
+    def options(after):
+        return {'pipeline_steps.MixUp': dict(after=after, img_scale=(128, 96))}
+
+    assert training_set(scenes, options=options('CenteredAffine'))[0]['inputs'].shape == (
+        3,
+        96,
+        128,
+    )
+    with pytest.raises(InputError, match='MixUp needs several images'):
+        training_set(scenes, options=options('Resize'))
 
 
 def sample(rng, size):

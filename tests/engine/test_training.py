@@ -354,3 +354,14 @@ def test_a_warm_up_of_any_length_reaches_the_full_rate(epochs, scenes, tmp_path)
         for stage in stages:
             stage.step()
     assert max(rates) == pytest.approx(3e-3)
+
+
+def test_a_resume_in_a_new_folder_keeps_a_best_of_its_own(scenes, tmp_path):
+    options = {'default_hooks.checkpoint.max_keep_ckpts': 2, 'train_cfg.val_interval': 1}
+    cfg = tiny_config(scenes, tmp_path, options=options, max_epochs=2)
+    run_training(cfg)
+    earlier = torch.load(tmp_path / 'epoch_1.pth', weights_only=True)
+    earlier['message_hub']['runtime_info']['best_score'] = 1.0
+    torch.save(earlier, tmp_path / 'epoch_1.pth')
+    run_training(cfg, str(tmp_path / 'epoch_1.pth'))
+    assert (tmp_path / 'run_2/best_polygon_mAP_epoch_2.pth').exists()

@@ -106,6 +106,17 @@ def test_it_is_tested_without_its_backbones_files(run, scenes, tmp_path):
     assert 0 <= run_test(cfg, run[0])['polygon/mAP'] <= 1
 
 
+def test_it_resumes_without_its_backbones_files(run, scenes, tmp_path):
+    cfg = support.dino_config(scenes, tmp_path, run[0].parent / 'backbone', max_epochs=4)
+    assert 0 <= run_training(cfg, str(run[0]))['polygon/mAP'] <= 1
+
+
+def test_by_default_it_predicts_as_it_is_tested(run):
+    images = torch.from_numpy(support.photo(0, (96, 64)))[None]
+    found, tested = PolygonInferencer(run[0], 'cpu').model(images), load_network(run[0])[0](images)
+    torch.testing.assert_close(found.stars, tested.stars, atol=0.01, rtol=1e-4)
+
+
 def test_each_views_features_are_computed_once(run):
     assert run[1] == 2 * 8  # Two views of each image, for three epochs and for one.
 
