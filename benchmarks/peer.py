@@ -94,10 +94,11 @@ def frame_contest(scratch: Path, precision: str) -> Contest:
     return Contest(plus_frame(scratch, precision), _remote(scratch, 'frame', scene(scratch)), 1, 30)
 
 
-def start_contest(scratch: Path) -> Contest:
+def start_contest(scratch: Path, views: str) -> Contest:
     """Each tool's command for one frame, from its start to its exit."""
     image = scene(scratch)
     ours = tool('predict', 'street', image, '--out-dir', 'out', '--overwrite', '--device', 'cpu')
+    ours += ['--views', views]
     settings = ['model=yolo26s-seg.yaml', f'source={image}', f'project={scratch}', 'device=cpu']
     theirs = [_python(scratch).with_name('yolo'), 'segment', 'predict', *settings]
     return Contest(lambda: run_command(ours, scratch), lambda: run_command(theirs, scratch), 1, 5)

@@ -109,7 +109,10 @@ WITH_ULTRALYTICS = {
         'A frame in float32', 'YOLO26s-seg', 1, lambda _, s: peer.frame_contest(s, 'float32')
     ),
     'peer-start': Row(
-        'The command, a frame', 'yolo predict', 1, lambda _, s: peer.start_contest(s)
+        'The command, in tiles', 'yolo predict', 1, lambda _, s: peer.start_contest(s, 'auto')
+    ),
+    'peer-start-whole': Row(
+        'The command, one view', 'yolo predict', 1, lambda _, s: peer.start_contest(s, 'whole')
     ),
 }
 
