@@ -1,6 +1,7 @@
 """The tools from their command lines, on some synthetic scenes and on ten times as many."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -59,4 +60,6 @@ def time_commands(scratch: Path) -> list[list[str]]:
         for row, command in zip(rows, COMMANDS, strict=True):
             seconds, megabytes = run_command(tool(*command.format(images=images).split()), folder)
             row += [f'{seconds:.1f} s', f'{megabytes:.0f} MB']
+            # `warp_dataset` refuses images that have a lens already.
+            shutil.rmtree(folder / 'data/calibration_data', ignore_errors=True)
     return rows

@@ -13,7 +13,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten
 
 from mmcrrs.geometry import overlap, overlap_torch
 from mmcrrs.models import assigner
@@ -37,7 +37,7 @@ class Tally(TorchDispatchMode):
         else:
             out = func(*args, **(kwargs or {}))
         if not func.is_view and 'empty' not in func.__name__:
-            tensors = [t for t in tree_leaves((args, kwargs, out)) if isinstance(t, Tensor)]
+            tensors = [t for t in tree_flatten((args, kwargs, out))[0] if isinstance(t, Tensor)]
             self.add(sum(min(t.nbytes, t.untyped_storage().nbytes()) for t in tensors))
         return out
 

@@ -126,6 +126,11 @@ def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::rows, ::columns])
 
 
+def swap_colours(image: np.ndarray) -> np.ndarray:
+    """BGR as RGB, or back. A reversed view would be slow for whatever reads it."""
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
 def decode_image(path: str | Path) -> np.ndarray:
     """A file's upright BGR pixels (H, W, 3) at their own depth: uint8 or uint16."""
     with naming(path):

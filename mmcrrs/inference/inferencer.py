@@ -22,7 +22,7 @@ from torch import Tensor
 from ..compat.device import usable_device
 from ..errors import InputError, naming, require_choice, require_count
 from ..models.postprocess import MAX_CANDIDATES, Decoded
-from ..pixels import as_image, measure_bit_depth, read_image
+from ..pixels import as_image, measure_bit_depth, read_image, swap_colours
 from ..visualization.from_above import draw_from_above
 from ..visualization.visualizer import DRAWN_SCORE, draw_predictions
 from .cameras import Cameras
@@ -240,13 +240,13 @@ class PolygonInferencer(BaseInferencer):
         """A copy of a BGR image with its sample's polygons on it, and perhaps a map beside it."""
         pred, classes, palette = sample.pred_instances, self.settings.classes, self.settings.palette
         pred = pred[pred.scores >= sample.drawn_score]
-        drawn = draw_predictions(image[..., ::-1], pred, classes, palette, rays)
+        drawn = draw_predictions(swap_colours(image), pred, classes, palette, rays)
         if from_above:
             require_pose(sample)
             names, colours = ([own[i] for i in pred.labels.tolist()] for own in (classes, palette))
             plan = draw_from_above(pred.contacts.numpy(), names, colours, sample.pose, len(image))
             drawn = np.hstack([drawn, plan])
-        return np.ascontiguousarray(drawn[..., ::-1])
+        return swap_colours(drawn)
 
     def visualize(
         self,

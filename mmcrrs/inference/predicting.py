@@ -13,7 +13,7 @@ from ..datasets.likeness import file_digest
 from ..errors import InputError
 from ..outputs import check_outputs
 from ..pairing import list_files
-from ..pixels import IMAGE_SUFFIXES, read_image
+from ..pixels import IMAGE_SUFFIXES, read_image, swap_colours
 from ..version import __version__
 from ..visualization.picture_files import remove_pictures, write_picture
 from .images import list_images
@@ -160,7 +160,7 @@ def run_prediction(
                     append(picture)
                 else:
                     written.append(out / PICTURE_FOLDER / entry['file_name'])
-                    write_picture(written[-1], picture[..., ::-1])
+                    write_picture(written[-1], swap_colours(picture))
         if not writer.num_images:
             raise InputError('\n'.join(report.failures[:MAX_FAILURES_SHOWN]))
     if replacing:

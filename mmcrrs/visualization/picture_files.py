@@ -3,20 +3,31 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
+import cv2
 import numpy as np
 from mmengine.dist import get_rank
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, PngImagePlugin
 
 from ..errors import naming
 from ..files import atomic_path
 from ..pairing import list_files
-from ..pixels import IMAGE_SUFFIXES
+from ..pixels import IMAGE_SUFFIXES, swap_colours
 
 MARK = 'mmcrrs'
 # BMP has no EXIF block, but leaves four bytes from this one on to the program that writes it.
 _BMP_OFFSET, _BMP_MARK = 6, MARK[:4].encode()
-_OPTIONS = {'PNG': dict(compress_level=1), 'JPEG': dict(quality=95), 'WEBP': dict(quality=95)}
+_OPTIONS = {'JPEG': dict(quality=95), 'WEBP': dict(quality=95)}
+_PNG_HEADER_BYTES = 33
+
+
+def _write_png(file: BinaryIO, picture: np.ndarray, exif: Image.Exif) -> None:
+    """OpenCV takes half of Pillow's time, but not every version can write EXIF."""
+    data = cv2.imencode('.png', swap_colours(picture))[1].tobytes()
+    file.write(data[:_PNG_HEADER_BYTES])
+    PngImagePlugin.putchunk(file, b'eXIf', exif.tobytes().removeprefix(b'Exif\0\0'))
+    file.write(data[_PNG_HEADER_BYTES:])
 
 
 def write_picture(path: Path, picture: np.ndarray) -> None:
@@ -25,7 +36,10 @@ def write_picture(path: Path, picture: np.ndarray) -> None:
     exif[ExifTags.Base.Software] = MARK
     # Where the images do not divide evenly among the ranks, two get the same one.
     with naming(path), atomic_path(path, get_rank()) as partial, open(partial, 'wb') as file:
-        Image.fromarray(picture).save(file, kind, exif=exif, **_OPTIONS.get(kind, {}))
+        if kind == 'PNG':
+            _write_png(file, picture, exif)
+        else:
+            Image.fromarray(picture).save(file, kind, exif=exif, **_OPTIONS.get(kind, {}))
         if kind == 'BMP':
             file.seek(_BMP_OFFSET)
             file.write(_BMP_MARK)
