@@ -23,7 +23,7 @@ def run(*command, **options):
 def clone_without_links(target):
     """The checkout as git writes it with core.symlinks=false: each link is a file of its path."""
     generated = shutil.ignore_patterns(
-        '.venv*', '.git', 'data', 'work_dirs', 'build', '*.egg-info', '*cache*'
+        '.venv*', '.git', 'data', 'work_dirs', 'build', '*.egg-info', '__pycache__', '.*_cache'
     )
     shutil.copytree(ROOT, target, symlinks=True, ignore=generated)
     for link in filter(Path.is_symlink, list((target / 'mmcrrs/.mim').iterdir())):

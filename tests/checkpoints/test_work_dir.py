@@ -4,7 +4,7 @@ import errno
 import shutil
 
 import pytest
-from PIL import Image
+from PIL import PngImagePlugin
 from support import TINY, tiny_config
 
 from mmcrrs import PolygonInferencer
@@ -87,11 +87,11 @@ def test_show_dir_replaces_only_its_own_pictures_and_leaves_no_half_one(
     drawn = contents(shown)
     assert drawn.items() > mine.items() and len(drawn) == 12 + 2
 
-    def full_disk(image, file, *args, **kwargs):
+    def full_disk(file, *args):
         file.write(b'half a picture')
         raise OSError(errno.ENOSPC, 'No space left on device')
 
-    monkeypatch.setattr(Image.Image, 'save', full_disk)
+    monkeypatch.setattr(PngImagePlugin, 'putchunk', full_disk)
     with pytest.raises(InputError, match=r'\.png: No space left'):
         show()
     assert contents(shown) == drawn

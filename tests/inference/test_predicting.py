@@ -60,7 +60,8 @@ def test_the_file_equals_test_py_in_polygons_and_in_score(predict, scenes, folde
     cfg.dump(tmp_path / 'config.py')
     tested = run_test(cfg, checkpoint, out=str(tmp_path / 'out.pkl'))
 
-    found, api = saved_detections(saved), PolygonInferencer(checkpoint, 'cpu')(folder)
+    found = saved_detections(saved)
+    api = PolygonInferencer(checkpoint, 'cpu', precision='float32')(folder)
     samples = pickle.loads((tmp_path / 'out.pkl').read_bytes())
     assert list(found) == ['a.png', 'square.png', 'tall.png', 'wide.png']
     for ours, sample, direct in zip(found.values(), samples, api['predictions'], strict=True):
