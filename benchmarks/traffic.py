@@ -83,6 +83,7 @@ def count_traffic(images: int = 16, objects: int = 60) -> list[list[str]]:
     """For the plus config, with the fused kernels and without: each part's bytes and launches."""
     step = loss_step('plus', 'cpu', objects, images)
     with (
+        mock.patch.object(assigner, '_bounds_pay', lambda _: True),
         _calls(assigner.PolygonSimOTAAssigner, 'overlaps') as assignments,
         _calls(assigner, 'wanted_iou') as rounds,
         _calls(overlap, 'pair_iou') as ious,

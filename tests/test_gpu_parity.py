@@ -38,6 +38,7 @@ def test_a_step_agrees_with_the_cpus_kernel(device, refiner, monkeypatch):
         instances.outlines = star_to_polygon(instances.stars)
     expected, expected_gradient = step(head, features, batch, 'cpu')
     monkeypatch.setattr(overlap, '_is_fused', lambda tensor: False)
+    monkeypatch.setattr('mmcrrs.models.assigner._bounds_pay', lambda _: True)
     found, gradient = step(head, features, batch, device)
     assert found == pytest.approx(expected, rel=1e-3)
     assert (gradient - expected_gradient).norm() < 1e-2 * expected_gradient.norm()

@@ -40,6 +40,11 @@ def _class_cost(cls_logits: Tensor, obj_logits: Tensor, labels: Tensor) -> Tenso
     return (log_no.gather(2, own) - log_yes.gather(2, own))[..., 0] - log_no.sum(2)
 
 
+def _bounds_pay(polygons: Tensor) -> bool:
+    """The CPU's kernel measures an IoU in less time than torch takes to bound it."""
+    return polygons.device.type != 'cpu'
+
+
 def _iou_bounds(polygons: Tensor, rings: Tensor) -> Tensor:
     """The most IoU (G, K) that polygons (G, K, N, 2) can have with rings (G, V, 2)."""
     own, true = polygon_boxes(polygons), polygon_boxes(rings)[:, None]
@@ -125,6 +130,8 @@ class PolygonSimOTAAssigner:
         most, usable = min(self.candidate_topk, polygons.shape[1]), other_costs.isfinite()
         pair = torch.arange(usable.numel(), device=usable.device)
         pairs = polygons.flatten(0, 1), rings, pair, pair // usable.shape[1]
+        if not _bounds_pay(polygons):
+            return wanted_iou(*pairs, usable.flatten()).view_as(usable)
         bound = _iou_bounds(polygons, rings) * usable
         usable = usable & (bound > 0)
 

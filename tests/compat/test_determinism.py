@@ -44,6 +44,7 @@ def switched_back(monkeypatch):
 
 @pytest.mark.parametrize('kind', ['RayRefiner', 'ContourRefiner'])
 def test_a_step_with_a_refiner_runs_nothing_that_cuda_refuses(scenes, tmp_path, monkeypatch, kind):
+    monkeypatch.setattr('mmcrrs.models.assigner._bounds_pay', lambda _: True)
     monkeypatch.setattr(overlap, '_is_fused', lambda tensor: False)
     options = {'randomness.deterministic': True, 'model.bbox_head.refiner': dict(type=kind)}
     runner = build_runner(tiny_config(scenes, tmp_path, 'yolox_s_crrs.py', options))

@@ -77,7 +77,8 @@ def test_matches_a_plain_simota(seed, radius):
 
 
 @given(st.integers(0, 2**32), st.sampled_from([1, 3, 10]))
-def test_ruling_candidates_out_changes_nothing(seed, topk):
+def test_ruling_candidates_out_changes_nothing(monkeypatch, seed, topk):
+    monkeypatch.setattr('mmcrrs.models.assigner._bounds_pay', lambda _: True)
     rng, assigner = np.random.default_rng(seed), PolygonSimOTAAssigner(candidate_topk=topk)
     objects = instances_of(np.hstack([rng.uniform(0, 64, (5, 2)), rng.uniform(4, 30, (5, 8))]))
     pred, targets = predictions(rng, 1), gather_targets([objects], [], LEVELS)

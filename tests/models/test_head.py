@@ -232,6 +232,7 @@ class OperatorLog(TorchDispatchMode):
 def test_the_gpu_path_runs_the_same_operators_for_any_number_of_images_and_objects(
     plus, fused, monkeypatch
 ):
+    monkeypatch.setattr('mmcrrs.models.assigner._bounds_pay', lambda _: True)
     kernels = SimpleNamespace(**vars(overlap_torch)) if fused else overlap_torch
     monkeypatch.setattr(overlap, 'edge_sums', lambda rings: kernels)
     monkeypatch.setattr(overlap, '_is_fused', lambda tensor: False)
