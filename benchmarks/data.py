@@ -27,6 +27,12 @@ OBJECT_TAGS = ('car', 'person', 'bicycle', 'car', 'truck', 'rider', 'car', 'traf
 DISTINCT_FILES = 32
 
 
+def scene(scratch: Path) -> Path:
+    """The image file of one synthetic scene, in WoodScape's layout."""
+    write_dataset(scratch / 'scene', images=1, workers=1)
+    return next((scratch / 'scene/rgb_images').iterdir())
+
+
 def _annotation(rng: np.random.Generator, objects: int, polygons: int) -> dict[str, Any]:
     rings = star_to_polygon(random_stars(rng, polygons, (WIDTH, HEIGHT), VERTICES)).round(2)
     states = {'occlusion': {'id': 'occluded-0-25', 'text': '0-25%'}}
@@ -41,7 +47,7 @@ def _annotation(rng: np.random.Generator, objects: int, polygons: int) -> dict[s
 def _write_woodscape(scratch: Path, files: int, objects: int, polygons: int) -> Path:
     """Synthetic files in WoodScape's layout. Most are hard links, to spare the disk."""
     rng, root = np.random.default_rng(0), Path(tempfile.mkdtemp(dir=scratch))
-    write_dataset(scratch / 'scene', images=1, workers=1)
+    scene(scratch)
     for folder in ('rgb_images', 'calibration_data', 'instance_annotations'):
         (root / folder).mkdir()
     for index in range(files):

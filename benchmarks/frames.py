@@ -8,20 +8,14 @@ import torch
 from mmcrrs import PolygonInferencer
 from mmcrrs.apis import load_config
 from mmcrrs.checkpoints.format import inference_settings
-from mmcrrs.data_tools.synthetic import write_dataset
 from mmcrrs.inference.finding import Finder
 from mmcrrs.inference.network import StarNetwork, load_network
 from mmcrrs.models import HubBackbone
 from mmcrrs.pixels import read_image
 
+from .data import scene
 from .models import build_model, planted_outputs
 from .timing import Contest, Job
-
-
-def scene(scratch: Path) -> Path:
-    """The image file of one synthetic scene, in WoodScape's layout."""
-    write_dataset(scratch / 'scene', images=1, workers=1)
-    return next((scratch / 'scene/rgb_images').iterdir())
 
 
 def plus_frame(scratch: Path, precision: str) -> Job:

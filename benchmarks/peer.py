@@ -17,8 +17,8 @@ from mmcrrs.datasets.wrappers import records
 from mmcrrs.errors import InputError
 
 from .commands import ONE_THREAD, run_command, tool
-from .data import training_set
-from .frames import plus_frame, scene
+from .data import scene, training_set
+from .frames import plus_frame
 from .timing import Contest, Job
 
 VARIABLE = 'ULTRALYTICS_PYTHON'

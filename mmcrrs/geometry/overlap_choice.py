@@ -11,13 +11,13 @@ from mmengine.logging import print_log
 from torch import Tensor
 
 from . import overlap_torch
+from .stars import ray_directions
 
 
 def _check(kernels: Any, device: torch.device, dtype: torch.dtype) -> None:
     """On spiky rings with more edges than a tile, one of which is also paired with itself."""
-    angles = np.linspace(0, 2 * np.pi, 37, endpoint=False)
     radii = np.random.default_rng(0).uniform(0.3, 1, (3, 37, 1))
-    points = radii * np.stack([np.cos(angles), np.sin(angles)], 1) + [[[0]], [[0.2]], [[0.7]]]
+    points = radii * ray_directions(37) + [[[0]], [[0.2]], [[0.7]]]
     rings = torch.from_numpy(points).to(device, dtype)
     ia, ib = torch.tensor([[0, 2, 1, 1], [1, 0, 2, 1]], device=device)
     for name in ('shared_area', 'edge_shares'):

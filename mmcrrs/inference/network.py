@@ -38,7 +38,7 @@ class StarNetwork(nn.Module):
         if not self.in_bfloat16:
             return self._decode(images)
         # One image at a time, so that no value is rounded otherwise in another batch.
-        return Decoded(*map(torch.cat, zip(*map(self._decode, images.split(1)), strict=True)))
+        return Decoded.one_by_one(self._decode, images)
 
     def _decode(self, images: Tensor) -> Decoded:
         # The preprocessor's own `forward` loops over samples, which would fix an export's batch.

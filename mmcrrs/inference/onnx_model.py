@@ -56,8 +56,11 @@ class OnnxNetwork:
 
     def __call__(self, images: Tensor) -> Decoded:
         # One at a time: an int8 graph would scale a batch's activations together.
-        outputs = [self.session.run(OUTPUTS, {'images': one.numpy()}) for one in images.split(1)]
-        return Decoded(*(torch.from_numpy(np.concatenate(p)) for p in zip(*outputs, strict=True)))
+        return Decoded.one_by_one(self._run, images)
+
+    def _run(self, images: Tensor) -> Decoded:
+        outputs = self.session.run(OUTPUTS, {'images': images.numpy()})
+        return Decoded(*map(torch.from_numpy, outputs))
 
 
 def load_onnx(path: str | Path) -> tuple[OnnxNetwork, Settings]:

@@ -1,6 +1,6 @@
 """From one image's decoded priors to its final detections."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,11 @@ class Decoded(NamedTuple):
     stars: Tensor  # (..., 2 + N). A `ContourRefiner`'s polygons start from these.
     scores: Tensor
     labels: Tensor
+
+    @classmethod
+    def one_by_one(cls, decode: Callable[[Tensor], 'Decoded'], images: Tensor) -> 'Decoded':
+        """A batch's, from each image by itself, so that none depends on the others."""
+        return cls(*map(torch.cat, zip(*map(decode, images.split(1)), strict=True)))
 
     def images(self) -> list['Decoded']:
         """A batch's images, one by one."""
