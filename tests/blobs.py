@@ -5,7 +5,7 @@ import numpy as np
 import shapely
 import torch
 
-from mmcrrs.inference.cameras import Camera
+from mmcrrs.cameras.lookup import Camera
 from mmcrrs.inference.finding import Finder
 from mmcrrs.inference.settings import Settings
 from mmcrrs.inference.viewing import Viewer

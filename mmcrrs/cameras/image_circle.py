@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 import shapely
 
-from .lens import Lens
-from .warp import lens_reach
+from .lens import Lens, lens_reach
 
 # The circle is sought in a copy with this longer side. The other lengths are in its pixels.
 _SIDE = 256

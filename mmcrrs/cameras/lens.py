@@ -19,6 +19,8 @@ from ..errors import InputError, require_positive
 _TABLE_SIZE = 2048
 _NEWTON_STEPS = 2
 _GRID_SEARCHES = 4
+# Straight behind the lens one ray becomes a whole circle, which no outline can follow.
+_MAX_ANGLE = np.radians(170)
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,13 @@ class OpenCVFisheyeLens(Lens):
             cy=y * sy - 0.5,
             skew=self.skew * sx,
         )
+
+
+@lru_cache(maxsize=8)
+def lens_reach(lens: Lens) -> float:
+    """The greatest angle rendered: at the farthest corner, or where the lens ends."""
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (lens.width, lens.height)
+    return float(min(lens.angles(corners).max(), 0.999 * lens.max_angle, _MAX_ANGLE))
 
 
 def _vectors(name: str, values: ArrayLike, size: int) -> np.ndarray:

@@ -11,10 +11,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from .lens import Lens
-from .warp import GREY, lens_reach
+from .lens import Lens, lens_reach
 
 Size = tuple[int, int]
+GREY = (114, 114, 114)
 # A view that shrinks the frame more than this reads from a smaller copy, and so does not alias.
 _SMOOTH_BELOW = 0.75
 

@@ -13,8 +13,9 @@ import shapely
 
 from ..errors import InputError
 from ..geometry.outlines import clip_outlines, repair
-from .lens import Lens
+from .lens import Lens, lens_reach
 from .pose import Pose, looking
+from .views import GREY
 
 #: Degrees across the photo's longer side. Real photos span less, but would then fill only a small
 #: patch of a 190-degree image.
@@ -22,11 +23,8 @@ FIELD_OF_VIEW = (100.0, 140.0)
 #: Degrees between the optical axis and the middle of the photo.
 MAX_TILT = 95.0
 MAX_SIDE = 4096
-GREY = (114, 114, 114)
 
 _MAX_FIELD_OF_VIEW = 160
-# Straight behind the lens one ray becomes a whole circle, which no outline can follow.
-_MAX_ANGLE = np.radians(170)
 # Edges are cut into pieces this long, which stay within about 0.1 px of the curve at 1280 px.
 _EDGE_STEP = np.radians(2)
 # `cv2.remap` takes sides below 2**15, and the atlas is up to four times as long as the photo.
@@ -160,13 +158,6 @@ def _directions(angle: np.ndarray | float, bearing: np.ndarray) -> np.ndarray:
     """Unit rays (n, 3) at these angles off the z axis."""
     sine, cosine = np.sin(angle), np.broadcast_to(np.cos(angle), bearing.shape)
     return np.stack([sine * np.cos(bearing), sine * np.sin(bearing), cosine], axis=1)
-
-
-@lru_cache(maxsize=8)
-def lens_reach(lens: Lens) -> float:
-    """The greatest angle rendered: at the farthest corner, or where the lens ends."""
-    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (lens.width, lens.height)
-    return float(min(lens.angles(corners).max(), 0.999 * lens.max_angle, _MAX_ANGLE))
 
 
 @lru_cache(maxsize=4)

@@ -13,11 +13,11 @@ from mmengine.logging import print_log
 from mmengine.runner import TestLoop
 
 from ..cameras.calibration import read_pose
+from ..cameras.lookup import Camera, Cameras
 from ..cameras.pose import Pose
 from ..checkpoints.format import inference_settings
 from ..datasets.wrappers import records
 from ..errors import InputError, naming
-from ..inference.cameras import Camera, Cameras
 from ..inference.finding import Finder
 from ..inference.network import StarNetwork, load_network
 from ..inference.settings import Settings

@@ -19,13 +19,13 @@ from mmengine.logging import print_log
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ..cameras.lookup import Cameras
 from ..compat.device import usable_device
 from ..errors import InputError, naming, require_choice, require_count
 from ..models.postprocess import MAX_CANDIDATES, Decoded
 from ..pixels import as_image, measure_bit_depth, read_image, swap_colours
 from ..visualization.from_above import draw_from_above
 from ..visualization.visualizer import DRAWN_SCORE, draw_predictions
-from .cameras import Cameras
 from .finding import Finder
 from .images import list_images
 from .network import load_network

@@ -9,9 +9,9 @@ import shapely
 
 from ..cameras import layouts
 from ..cameras.image_circle import Circle, find_circle, seen_region
+from ..cameras.lookup import Camera
 from ..cameras.views import View
 from ..errors import InputError, require_choice
-from .cameras import Camera
 from .settings import Settings
 
 # `auto` takes tiles for a frame that is this many times the size of the model's input.

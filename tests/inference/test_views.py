@@ -15,9 +15,9 @@ from mmcrrs import PolygonInferencer
 from mmcrrs.apis import export_onnx, load_config, run_test, score_predictions
 from mmcrrs.cameras import layouts
 from mmcrrs.cameras.lens import WOODSCAPE_FRONT
+from mmcrrs.cameras.lookup import Camera, Cameras
 from mmcrrs.cameras.pose import Pose
 from mmcrrs.errors import InputError
-from mmcrrs.inference.cameras import Camera, Cameras
 from mmcrrs.inference.video import video_writer
 from mmcrrs.inference.viewing import Viewer
 from mmcrrs.pixels import read_image

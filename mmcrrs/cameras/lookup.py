@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..cameras.calibration import CALIBRATION_SUFFIXES, fit_lens, read_lens, read_pose
-from ..cameras.lens import Lens
-from ..cameras.pose import Pose
 from ..errors import InputError
 from ..pairing import fold, walk_files
+from .calibration import CALIBRATION_SUFFIXES, fit_lens, read_lens, read_pose
+from .lens import Lens
+from .pose import Pose
 
 
 class Camera(NamedTuple):
@@ -24,20 +24,26 @@ class Cameras:
     """Finds each image's `Camera`.
 
     Args:
-        calibration: one file for all images, or a folder with a file of each image's name.
-        pose: pitch, roll and height, in the place of the calibrations' own.
+        calibration: one lens or file for all images, or a folder with a file of each image's name.
+        pose: a `Pose`, or pitch, roll and height, in the place of the calibrations' own.
     """
 
     def __init__(
-        self, calibration: str | Path | None = None, pose: Sequence[float] | None = None
+        self,
+        calibration: Lens | str | Path | None = None,
+        pose: Pose | Sequence[float] | None = None,
     ) -> None:
-        self.calibration = None if calibration is None else Path(calibration)
-        self.pose = None if pose is None else Pose.stated(pose)
+        self.calibration = (
+            calibration if isinstance(calibration, Lens | None) else Path(calibration)
+        )
+        self.pose = pose if isinstance(pose, Pose | None) else Pose.stated(pose)
         self._files: dict[str, list[Path]] = defaultdict(list)
         self._only: Camera | None = None
         if self.calibration is None:
             if self.pose:
                 raise InputError('a pose needs a lens too: give its calibration')
+        elif isinstance(self.calibration, Lens):
+            self._only = Camera(self.calibration, self.pose)
         elif self.calibration.is_dir():
             for path in walk_files(self.calibration, CALIBRATION_SUFFIXES):
                 self._files[fold(path.stem)].append(path)
