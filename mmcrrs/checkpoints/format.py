@@ -7,11 +7,8 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from mmengine import Config
 from msgspec import field
 
-from ..compat.checkpoint_saving import to_plain
-from ..config.walking import nested_dicts
 from ..errors import InputError, Layout, require_layout
 from ..version import __version__
 from .history import History
@@ -55,8 +52,11 @@ class _Meta(Layout):
     dataset_meta: _Classes
 
 
-def inference_settings(cfg: Config, history: History = History()) -> dict[str, Any]:  # noqa: B008
+def inference_settings(cfg: Any, history: History = History()) -> dict[str, Any]:  # noqa: B008
     """The entry for a model of this config. Nothing has to execute it."""
+    from ..compat.checkpoint_saving import to_plain  # Reading an entry needs no torch.
+    from ..config.walking import nested_dicts
+
     datasets = nested_dicts(cfg.get('test_dataloader') or cfg.get('val_dataloader'))
     pipeline = next((node['pipeline'] for node in datasets if 'pipeline' in node), None)
     stamp = dict(format=CHECKPOINT_FORMAT, version=__version__)
@@ -93,5 +93,5 @@ def current_settings(meta: Mapping[str, Any]) -> dict[str, Any]:
 
 def stored_bit_depth(meta: Mapping[str, Any]) -> int | None:
     """The bit depth of a checkpoint's 16-bit training images, if it had any."""
-    steps = nested_dicts(meta.get('mmcrrs', {}).get('pipeline'))
+    steps = meta.get('mmcrrs', {}).get('pipeline') or ()
     return next((step['bit_depth'] for step in steps if step.get('bit_depth')), None)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..compat.saved_config import saved_config
-from ..config.walking import nested_dicts
-from ..datasets.likeness import DIGEST_LENGTH, file_digest
+import numpy as np
+
 from ..errors import Layout, require_layout
+from ..likeness import DIGEST_LENGTH, file_digest
 
 MAX_RANKS = 256
 
@@ -58,6 +58,10 @@ class History:
             return cls.from_plain(meta['mmcrrs']['history'])
         return cls(legacy_split=LegacyRun.of(meta) is not None)
 
+    def knows(self, image: np.ndarray, digest: str | None = None) -> bool:
+        """Whether the model was trained on a BGR image (H, W, 3), whose file has this digest."""
+        return digest in self.images
+
     def to_plain(self) -> dict[str, Any]:
         return dict(images=''.join(sorted(self.images)), legacy_split=self.legacy_split)
 
@@ -74,6 +78,9 @@ class LegacyRun:
     def of(cls, meta: Mapping[str, Any]) -> 'LegacyRun | None':
         if meta.get('mmcrrs', {}).get('format') != 1:
             return None
+        from ..compat.saved_config import saved_config
+        from ..config.walking import nested_dicts
+
         cfg = saved_config(meta)
         dataset = next(filter(is_seeded, nested_dicts(cfg.get('train_dataloader'))), None)
         steps = meta.get('iter', 0) / max(meta.get('epoch', 1), 1)
@@ -85,6 +92,8 @@ class LegacyRun:
 
     def fits(self, dataset: Any) -> bool:
         """Whether a dataset with `legacy_split` has its ratio, its seed and its epoch's length."""
+        from ..config.walking import nested_dicts
+
         settings = self.dataset.get('val_ratio', 0.05), self.dataset.get('seed', 0)
         loader = self.cfg['train_dataloader']
         samples = dataset.legacy_size * math.prod(n.get('times', 1) for n in nested_dicts(loader))

@@ -1,6 +1,5 @@
 """Telling from their content whether image files show the same picture."""
 
-import hashlib
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -13,27 +12,16 @@ import numpy as np
 import platformdirs
 import scipy
 
-from ..errors import InputError, naming
+from ..errors import InputError
+from ..likeness import file_digest  # noqa: F401
 from ..pixels import decode_image, to_8_bits
 from ..progress import track
 
-DIGEST_LENGTH = 16
 SIDE = 16
 # Saving a picture again, or at another size, moves no cell of its thumbnail by more than this.
 TOLERANCE = 3
 # More look-alikes than this are no copies: they are a still scene with small things in it.
 MAX_COPIES = 8
-_END_BYTES = 1 << 16
-
-
-def file_digest(path: str | Path) -> str:
-    """Equal for equal files. Any change to a compressed image shows in its length or its ends."""
-    with naming(path), open(path, 'rb') as file:
-        size, content = os.fstat(file.fileno()).st_size, file.read(_END_BYTES)
-        if content.startswith((b'\x89PNG', b'\xff\xd8')):
-            file.seek(max(len(content), size - _END_BYTES))
-        content += file.read()
-    return hashlib.sha256(b'%d %b' % (size, content)).hexdigest()[:DIGEST_LENGTH]
 
 
 def _thumbnail(path: Path) -> bytes:
