@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,12 +25,13 @@ def box_nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int = 0
     low, high = boxes[:, :2], boxes[:, 2:] + offset
     areas = (high - low).prod(1)
 
-    def clash(i: Tensor, j: Tensor, _same: bool) -> Tensor:
-        sides = torch.minimum(high[i, None], high[j]) - torch.maximum(low[i, None], low[j])
+    def clash(i: np.ndarray, j: np.ndarray, _same: bool) -> np.ndarray:
+        sides = torch.minimum(high[i][:, None], high[j]) - torch.maximum(low[i][:, None], low[j])
         shared = sides.clamp(min=0).prod(2)
-        return shared / (areas[i, None] + areas[j] - shared) > iou_threshold
+        return (shared / (areas[i][:, None] + areas[j] - shared) > iou_threshold).cpu().numpy()
 
-    return greedy_nms(scores, clash)
+    kept = greedy_nms(scores.detach().double().cpu().numpy(), clash)
+    return torch.from_numpy(kept).to(boxes.device)
 
 
 class _MissingOps(ModuleType):

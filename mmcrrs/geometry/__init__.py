@@ -1,23 +1,24 @@
-"""Stars, outlines, overlap and NMS. Nothing here depends on OpenMMLab."""
+"""Stars, outlines, overlap and NMS. Nothing here depends on OpenMMLab.
 
-from .nms import polygon_nms
-from .outlines import clip_outlines, mask_to_outline, outlines_to_rings, rings_to_outlines
-from .overlap import box_to_polygon, polygon_boxes, polygon_iou
-from .pixel_iou import pixel_iou
-from .stars import outline_to_star, outlines_to_stars, ray_directions, star_to_polygon
+`rings`, `nms` and `outlines` work on NumPy arrays, and need no torch either.
+"""
 
-__all__ = [
-    'box_to_polygon',
-    'clip_outlines',
-    'mask_to_outline',
-    'outline_to_star',
-    'outlines_to_rings',
-    'outlines_to_stars',
-    'pixel_iou',
-    'polygon_boxes',
-    'polygon_iou',
-    'polygon_nms',
-    'ray_directions',
-    'rings_to_outlines',
-    'star_to_polygon',
-]
+from ..lazy import on_first_use
+
+_MODULES = dict(
+    box_to_polygon='overlap',
+    clip_outlines='outlines',
+    mask_to_outline='outlines',
+    outline_to_star='stars',
+    outlines_to_rings='outlines',
+    outlines_to_stars='stars',
+    pixel_iou='pixel_count',
+    polygon_boxes='overlap',
+    polygon_iou='overlap',
+    polygon_nms='overlap',
+    ray_directions='stars',
+    rings_to_outlines='outlines',
+    star_to_polygon='stars',
+)
+__all__ = list(_MODULES)
+__getattr__ = on_first_use(__name__, _MODULES)

@@ -1,11 +1,8 @@
 """Contours: rings (n, V, 2) whose vertices move freely, and which so can cross themselves."""
 
-import numpy as np
-import shapely
 import torch
 from torch import Tensor
 
-from .outlines import repair
 from .overlap import pair_areas
 
 EPS = 1e-6
@@ -41,39 +38,3 @@ def contour_iou(rings: Tensor, truth: Tensor) -> Tensor:
     shared, _, true_area = pair_areas(rings, truth, index, index)
     covered = pair_areas(rings, rings, index, index)[0]
     return (shared / (covered + true_area - shared).clamp(min=EPS)).clamp(0, 1).to(rings.dtype)
-
-
-def _as_ring(loop: shapely.Polygon, like: np.ndarray) -> np.ndarray:
-    """A polygon's shell with the length and type of the ring `like`."""
-    tolerance = 0.01
-    while len(loop.exterior.coords) > len(like) + 1:
-        loop, tolerance = loop.simplify(tolerance), 2 * tolerance
-    points = np.array(shapely.orient_polygons(loop).exterior.coords[:-1], like.dtype)
-    return points[np.minimum(np.arange(len(like)), len(points) - 1)]
-
-
-def largest_ring(outline: shapely.Geometry, like: np.ndarray) -> np.ndarray:
-    """The shell of an outline's largest part, with the length and type of the ring `like`."""
-    parts = shapely.get_parts(outline)
-    return _as_ring(shapely.Polygon(parts[shapely.area(parts).argmax()].exterior), like)
-
-
-def _largest_loop(ring: np.ndarray) -> np.ndarray:
-    (outline,) = repair([shapely.Polygon(ring)])
-    if shapely.area(shapely.get_parts(outline)).max(initial=0) > EPS:
-        loop = largest_ring(outline, ring)
-        if shapely.Polygon(loop).is_valid:  # Rounding can make edges cross again.
-            return loop
-    hull = shapely.multipoints(ring).convex_hull.buffer(0.5, quad_segs=1)
-    return _as_ring(hull.simplify(0.1), ring)
-
-
-def untangle(rings: Tensor) -> Tensor:
-    """Valid rings of the same shape. One that crosses itself becomes its largest loop, padded."""
-    points = rings.detach().cpu().numpy()
-    tangled = np.flatnonzero(~shapely.is_valid(shapely.polygons(points)))
-    if not len(tangled):
-        return rings
-    points = points.copy()
-    points[tangled] = [_largest_loop(ring) for ring in points[tangled]]
-    return torch.from_numpy(points).to(rings.device)

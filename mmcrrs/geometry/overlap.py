@@ -12,7 +12,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from . import overlap_cpu, overlap_torch
+from .nms import ring_nms
 from .overlap_choice import edge_sums
+from .rings import boxes_meet
 
 
 def _is_fused(tensor: Tensor) -> bool:
@@ -92,14 +94,6 @@ def box_to_polygon(boxes: Tensor) -> Tensor:
     return boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
 
 
-def boxes_meet(a: Tensor, b: Tensor) -> Tensor:
-    """Which boxes of `a` (n, 4) share some area with which of `b` (m, 4), as a mask (n, m)."""
-    ax1, ay1, ax2, ay2 = a[:, None].unbind(-1)
-    bx1, by1, bx2, by2 = b.T.contiguous()
-    # Written with negations so that a NaN reaches the result and is not mistaken for "apart".
-    return ~((ax1 >= bx2) | (bx1 >= ax2) | (ay1 >= by2) | (by1 >= ay2))
-
-
 def check_polygons(name: str, polygons: Tensor) -> None:
     """Refuse a tensor that is not (n, V, 2)."""
     if polygons.ndim != 3 or polygons.shape[1] < 3 or polygons.shape[2] != 2:
@@ -120,6 +114,40 @@ def polygon_iou(a: Tensor, b: Tensor, aligned: bool = False) -> Tensor:
             raise ValueError(f'aligned needs as many polygons in a as in b, got {len(a)}, {len(b)}')
         index = torch.arange(len(a), device=a.device)
         return pair_iou(a, b, index, index)
-    ia, ib = boxes_meet(polygon_boxes(a.detach()), polygon_boxes(b.detach())).nonzero().unbind(1)
+    by_columns = polygon_boxes(b.detach()).T.contiguous().T  # So that the comparisons vectorise.
+    ia, ib = boxes_meet(polygon_boxes(a.detach()), by_columns).nonzero().unbind(1)
     iou = pair_iou(a, b, ia, ib)
     return iou.new_zeros(len(a), len(b)).index_put((ia, ib), iou)
+
+
+def polygon_nms(
+    polygons: Tensor,
+    scores: Tensor,
+    labels: Tensor,
+    iou_threshold: float,
+    max_kept: int | None = None,
+) -> Tensor:
+    """Drop each polygon whose exact IoU with a better one of its class exceeds `iou_threshold`.
+
+    Args:
+        polygons: (n, V, 2).
+        scores: (n,).
+        labels: (n,). Pass equal labels to suppress across classes.
+        iou_threshold: from 0 to 1.
+        max_kept: stop once this many are kept.
+
+    Returns:
+        The kept indices by falling score. Ties keep their input order.
+    """
+    check_polygons('polygons', polygons)
+    if not scores.shape == labels.shape == polygons.shape[:1]:
+        raise ValueError(
+            f'scores and labels must have shape ({len(polygons)},), '
+            f'got {tuple(scores.shape)} and {tuple(labels.shape)}'
+        )
+    if not 0 <= iou_threshold <= 1:
+        raise ValueError(f'iou_threshold must be from 0 to 1, got {iou_threshold}')
+    polygons, scores = (t.to(_working_dtype(t, t)) for t in (polygons, scores))
+    rings, order, groups = _arrays(polygons.cpu(), scores.cpu(), labels.cpu())
+    kept = ring_nms(rings, order, groups, iou_threshold, max_kept)
+    return torch.from_numpy(kept).to(polygons.device)

@@ -22,8 +22,9 @@ from torch import Tensor
 from ..cameras.lookup import Cameras
 from ..compat.device import usable_device
 from ..errors import InputError, naming, require_choice, require_count
-from ..models.postprocess import MAX_CANDIDATES, Decoded
+from ..models.postprocess import Decoded
 from ..pixels import as_image, measure_bit_depth, read_image, swap_colours
+from ..selection import MAX_CANDIDATES
 from ..visualization.from_above import draw_from_above
 from ..visualization.visualizer import DRAWN_SCORE, draw_predictions
 from .finding import Finder

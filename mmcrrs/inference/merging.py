@@ -10,8 +10,8 @@ from mmengine.structures import InstanceData
 
 from ..cameras.views import View
 from ..geometry import polygon_boxes
-from ..geometry.contours import largest_ring, untangle
 from ..geometry.overlap import pair_areas
+from ..geometry.rings import largest_ring, untangle
 from .viewing import Frame
 
 # A polygon this many of a view's pixels from its border may go on past it.
@@ -60,7 +60,7 @@ def _gather(frame: Frame, found: Sequence[InstanceData]) -> _Guesses:
         scores = own.scores.numpy() * weight
         parts.append((rings, centers, scores, own.labels.numpy(), np.full(len(own), number), cut))
     guesses = _Guesses(*map(np.concatenate, zip(*parts, strict=True)))
-    rings = untangle(torch.from_numpy(guesses.rings)).numpy()
+    rings = untangle(guesses.rings)
     shapes, seen = shapely.polygons(rings), np.ones(len(rings), bool)
     for index in np.flatnonzero(~shapely.covers(frame.region, shapes)):
         inside = shapes[index] & frame.region
@@ -125,7 +125,7 @@ def merge_views(frame: Frame, found: Sequence[InstanceData]) -> InstanceData:
         kept.append(index)
     scores = scores * np.where(doubted, PART_WEIGHT, 1)
     best = np.array(kept, int)[np.argsort(-scores[kept], kind='stable')]
-    polygons = untangle(torch.from_numpy(rings[best]).float())
+    polygons = torch.from_numpy(untangle(rings[best].astype(np.float32)))
     return InstanceData(
         polygons=polygons,
         centers=torch.from_numpy(centers[best]).float(),

@@ -12,7 +12,7 @@ import shapely
 from mmengine.structures import InstanceData
 
 from ..files import atomic_path
-from ..geometry.contours import untangle
+from ..geometry.rings import untangle
 
 # Coarser rounding moves some IoUs across a threshold, and the file would not score as the model.
 DECIMALS = 4
@@ -29,7 +29,7 @@ class PredictionWriter:
         """Record an image, given its `file_name`, `width` and `height`, with its detections."""
         self.num_images += 1
         self._append(self._images, {'id': self.num_images, **image})
-        polygons = untangle(pred.polygons.cpu().double().round(decimals=DECIMALS)).numpy()
+        polygons = untangle(pred.polygons.cpu().double().round(decimals=DECIMALS).numpy())
         areas = shapely.area(shapely.polygons(polygons)).round(DECIMALS).tolist()
         columns = polygons, areas, pred.scores.tolist(), pred.labels.tolist()
         for index, (polygon, area, score, label) in enumerate(zip(*columns, strict=True)):

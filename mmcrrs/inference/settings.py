@@ -18,7 +18,7 @@ from torch import Tensor
 from ..checkpoints.format import stored_bit_depth
 from ..checkpoints.history import History
 from ..errors import InputError, require_choice
-from ..models.postprocess import MAX_CANDIDATES, TEST_CFG
+from ..selection import MAX_CANDIDATES, TEST_CFG
 from ..visualization.drawing import palette_for
 
 MAX_SIDE = 4096

@@ -9,15 +9,9 @@ from mmengine.structures import InstanceData
 from pycocotools import mask as coco_mask
 from torch import Tensor
 
+from ..detections import Detections
 from ..errors import InputError, require_choice
-from ..geometry import polygon_boxes, polygon_nms
-from ..geometry.contours import untangle
-
-TEST_CFG: dict[str, Any] = dict(
-    score_thr=0.01, nms_pre=None, nms=dict(iou_threshold=0.65), max_per_img=None
-)
-# The largest cap on an image's candidates. In an ONNX file's metadata it stands for none.
-MAX_CANDIDATES = 100_000
+from ..selection import TEST_CFG, select
 
 
 class Decoded(NamedTuple):
@@ -36,6 +30,18 @@ class Decoded(NamedTuple):
     def images(self) -> list['Decoded']:
         """A batch's images, one by one."""
         return [Decoded(*image) for image in zip(*self, strict=True)]
+
+    def candidates(self, least: float) -> Detections:
+        """One image's priors that score at least this. Only those leave the device."""
+        passed = (self.scores >= least).nonzero()[:, 0]
+        parts = self.polygons, self.scores.float(), self.labels, self.stars[:, :2]
+        return Detections(*(part[passed].detach().cpu().numpy() for part in parts))
+
+
+def as_instances(found: Detections) -> InstanceData:
+    """Detections as the tensors that MMDetection's metrics and hooks take."""
+    arrays = dict(found.columns(), bboxes=found.bboxes)
+    return InstanceData(**{name: torch.from_numpy(array) for name, array in arrays.items()})
 
 
 def polygon_masks(
@@ -63,39 +69,16 @@ def select_detections(
     with_nms: bool = True,
     image_shape: Sequence[int] | None = None,
 ) -> InstanceData:
-    """Threshold, cap and suppress one image's priors. Every polygon that is left is valid.
+    """`select` for a head: the result is on the device of the priors.
 
-    Args:
-        cfg: a model's `test_cfg`; see `TEST_CFG` for its keys and their defaults. A cap of None
-            is no cap. `nms.class_agnostic` is also read.
-        scale_factor: how the image was resized in x and y. The results undo it.
-        image_shape: the (H, W) of the image that the results are in. `cfg['masks']` needs it.
-
-    Returns:
-        `polygons` (n, N, 2), `centers`, `bboxes`, `scores` and `labels`, by falling score. With
-        `cfg['masks']`, also `masks`: see `polygon_masks`.
+    With `cfg['masks']` it also has `masks` (see `polygon_masks`), for which `image_shape` is the
+    (H, W) of the image that the results are in.
     """
     cfg = {**TEST_CFG, **(cfg or {})}
-    _, stars, scores, labels = priors
-    passed = ((scores >= cfg['score_thr']) & (scores > 0)).nonzero()[:, 0]
-    kept = passed[scores[passed].sort(descending=True, stable=True).indices[: cfg['nms_pre']]]
-    polygons = priors.polygons[kept]
-    if with_nms:
-        groups = torch.zeros_like(kept) if cfg['nms'].get('class_agnostic') else labels[kept]
-        threshold = cfg['nms']['iou_threshold']
-        survivors = polygon_nms(polygons, scores[kept], groups, threshold, cfg['max_per_img'])
-        kept, polygons = kept[survivors], polygons[survivors]
-    scale = polygons.new_tensor(scale_factor)
-    polygons = untangle(polygons / scale)
-    found = InstanceData(
-        polygons=polygons,
-        centers=stars[kept, :2] / scale,
-        bboxes=polygon_boxes(polygons),
-        scores=scores[kept],
-        labels=labels[kept],
-    )
+    found = as_instances(select(priors.candidates(cfg['score_thr']), cfg, scale_factor, with_nms))
+    found = found.to(priors.scores.device)
     if cfg.get('masks'):
         if image_shape is None:
             raise InputError("test_cfg.masks needs 'ori_shape' in the test pipeline's meta_keys")
-        found.masks = polygon_masks(polygons, image_shape, cfg['masks'])
+        found.masks = polygon_masks(found.polygons, image_shape, cfg['masks'])
     return found

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from support import box_ring, random_stars, shapely_iou
 
 from mmcrrs.geometry import star_to_polygon
-from mmcrrs.geometry.contours import contour_iou, resample, untangle
+from mmcrrs.geometry.contours import contour_iou, resample
+from mmcrrs.geometry.rings import untangle
 
 SEEDS = st.integers(0, 10_000)
 
@@ -49,12 +50,12 @@ def test_its_gradient_matches_finite_differences_also_where_the_ring_crosses_its
 def test_any_ring_becomes_a_valid_one(seed, spread, on_a_grid):
     points = np.random.default_rng(seed).normal(size=(5, 16, 2))
     rings = torch.tensor(1000 + spread * (points.round() if on_a_grid else points)).float()
-    found = untangle(rings)
+    found = torch.from_numpy(untangle(rings.numpy()))
     assert found.shape == rings.shape and shapely.is_valid(shapely.polygons(found.numpy())).all()
 
 
 def test_a_valid_ring_stays_and_a_bow_tie_keeps_its_larger_loop():
     rings = torch.tensor([box_ring(0, 0, 4, 4), [[0, 0], [4, 4], [4, -2], [0, 2]]]).double()
-    found = untangle(rings)
+    found = torch.from_numpy(untangle(rings.numpy()))
     assert torch.equal(found[0], rings[0])
     assert shapely.Polygon(found[1]).equals(shapely.Polygon([[1, 1], [4, 4], [4, -2]]))

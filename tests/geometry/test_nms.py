@@ -34,8 +34,8 @@ def test_keeps_disjoint_bars_with_overlapping_boxes_and_drops_a_duplicate():
 
 
 def test_copies_of_one_object_cost_linear_work(monkeypatch):
-    pairs, exact = [], nms.pair_iou
-    monkeypatch.setattr(nms, 'pair_iou', lambda *args: pairs.append(len(args[2])) or exact(*args))
+    pairs, exact = [], nms.ring_iou
+    monkeypatch.setattr(nms, 'ring_iou', lambda *args: pairs.append(len(args[2])) or exact(*args))
     copies = star_to_polygon(torch.full((5000, 26), 30.0))
     assert len(polygon_nms(copies, torch.rand(5000), torch.zeros(5000), 0.5)) == 1
     assert sum(pairs) < 5000 + nms.BLOCK**2

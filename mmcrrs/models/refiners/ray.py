@@ -10,8 +10,8 @@ from torch.nn import functional
 from ...errors import require_count
 from ...geometry import polygon_iou, star_to_polygon
 from ...geometry.stars import device_directions
+from ...selection import MAX_CANDIDATES, TEST_CFG
 from ..assigner import Assignment
-from ..postprocess import MAX_CANDIDATES, TEST_CFG
 from ..targets import Predictions, Targets
 from .base import (
     MAX_PASSES,
