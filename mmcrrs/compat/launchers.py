@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
+import torch
 from mmengine.device import get_device
 
 from ..errors import InputError, require_choice
+from .patching import swapped
 
 # For each launcher, the command that starts the ranks and the variables that it gives them.
 LAUNCHERS = {
@@ -51,5 +52,5 @@ def launching(launcher: str, dist_cfg: Mapping[str, Any]) -> Iterator[Mapping[st
     os.environ.setdefault('LOCAL_RANK', '0')
     if launcher == 'slurm':  # Without this, MMEngine divides by the number of GPUs.
         os.environ.setdefault('SLURM_LOCALID', '0')
-    with mock.patch('torch.cuda.set_device'):  # MMEngine calls it under every launcher.
+    with swapped(torch.cuda, 'set_device', lambda device: None):  # MMEngine always calls it.
         yield {**dist_cfg, 'backend': 'gloo'}

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-import mmdet
+import mmdet.datasets
 import mmengine
 from mmdet.registry import DATASETS
 
 from ..errors import InputError
+from .patching import swapped
 
 TOOL_DIR = Path(mmdet.__path__[0], '.mim', 'tools')
 _PAIRING = ('analyze_results', 'confusion_matrix')
@@ -42,7 +42,7 @@ def _only_images_of(results: str) -> Iterator[None]:
             raise InputError(f"{results}: its image {stranger} is not in the config's test set")
         return dataset if indices == list(range(len(dataset))) else dataset.get_subset(indices)
 
-    with mock.patch.object(DATASETS, 'build', build):
+    with swapped(DATASETS, 'build', build):
         yield
 
 
@@ -54,8 +54,8 @@ def run_mmdet_tool(name: str, arguments: Sequence[str]) -> None:
     results = [text for text in arguments if text.endswith(('.pkl', '.pickle'))]
     with (
         _only_images_of(results[0]) if results and script.stem in _PAIRING else nullcontext(),
-        mock.patch.object(sys, 'argv', [str(script), *arguments]),
-        mock.patch('mmdet.datasets.get_loading_pipeline', _loading_pipeline),
+        swapped(sys, 'argv', [str(script), *arguments]),
+        swapped(mmdet.datasets, 'get_loading_pipeline', _loading_pipeline),
     ):
         try:
             runpy.run_path(str(script), run_name='__main__')

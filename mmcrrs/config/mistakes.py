@@ -1,10 +1,10 @@
 """Telling a misspelt type or setting in a config from a bug."""
 
 import inspect
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
 from mmengine import Registry
 from torch.utils.data import DataLoader
@@ -46,6 +46,19 @@ def _mistake(registry: Registry, cfg: Mapping[str, Any], defaults: Mapping[str, 
     return None
 
 
+def _failed_builds(error: Exception) -> list[tuple[Registry, dict[str, Any], Mapping[str, Any]]]:
+    """The `Registry.build` calls that an error has passed through, from the outermost."""
+    builds, scope = [], None
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code is Registry.build.__code__:
+            call = frame.f_locals
+            if isinstance(cfg := call['cfg'], Mapping):
+                scope = cfg.get('_scope_') or scope  # A part's scope holds for its own parts.
+                defaults = call['kwargs'].get('default_args') or next(iter(call['args']), None)
+                builds.append((call['self'], dict(cfg, _scope_=scope), defaults or {}))
+    return builds
+
+
 def check_loader(loader: Mapping[str, Any], source: object) -> None:
     """Refuse a misspelt setting of a data loader, which is built without a registry."""
     taken = {*_arguments(DataLoader)[0], 'num_batch_per_epoch', '_scope_'}
@@ -59,16 +72,10 @@ def naming_mistakes(source: object) -> Iterator[None]:
 
     Any other error keeps its traceback.
     """
-    stock = Registry.build
-
-    def build(registry: Registry, cfg: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return stock(registry, cfg, *args, **kwargs)
-        except (KeyError, TypeError) as error:
-            defaults = kwargs.get('default_args') or next(iter(args), None) or {}
-            if isinstance(cfg, Mapping) and (mistake := _mistake(registry, cfg, defaults)):
-                raise InputError(f'{source}: {mistake}') from error
-            raise
-
-    with mock.patch.object(Registry, 'build', build):
+    try:
         yield
+    except (KeyError, TypeError) as error:
+        for build in reversed(_failed_builds(error)):
+            if mistake := _mistake(*build):
+                raise InputError(f'{source}: {mistake}') from error
+        raise

@@ -58,7 +58,16 @@ def test_the_import_leaves_out_slow_libraries_and_does_not_block_them():
 @pytest.mark.modern
 def test_what_the_import_puts_off_still_works():
     code = """
-import sys, mmcrrs, mmdet.registry, mmengine.registry
+import builtins, sys
+stock, seen = builtins.__import__, []
+class AnotherLibrary:  # One that is imported along the way meets no stand-in.
+    def find_spec(name, path, target=None):
+        if name == 'mmdet.models.task_modules.coders':
+            from scipy.sparse import csr_matrix
+            seen.append((builtins.__import__ is stock, isinstance(csr_matrix, type)))
+sys.meta_path.insert(0, AnotherLibrary)
+import mmcrrs, mmdet.registry, mmengine.registry
+assert seen == [(True, True)] and 'Deferring' not in repr(sys.meta_path), (seen, sys.meta_path)
 assert not {'torch.distributed.fsdp', 'scipy.optimize', 'matplotlib.pyplot'} & set(sys.modules)
 from mmdet.models.task_modules.assigners.hungarian_assigner import linear_sum_assignment
 assert linear_sum_assignment([[2, 1], [1, 2]])[1].tolist() == [1, 0]
