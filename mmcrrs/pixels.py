@@ -6,7 +6,7 @@ a whole set, since scaling each image by itself would turn night into day.
 
 import io
 import os
-import re
+import struct
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -15,10 +15,10 @@ from typing import IO, NamedTuple
 
 import cv2
 import numpy as np
-import simplejpeg
 from PIL import ExifTags, Image, ImageFile
 
 from .errors import InputError, naming, require_count
+from .jpeg import decode_jpeg
 
 MAX_IMAGE_PIXELS = 80_000_000
 IMAGE_SUFFIXES = ('.png', '.jpg', '.jpeg', '.bmp', '.tif', '.tiff', '.webp')
@@ -27,8 +27,6 @@ MAX_MEASURED = 500
 # How a complete file ends, by Pillow's name for its format.
 _ENDINGS = {'PNG': b'IEND\xaeB`\x82', 'JPEG': b'\xff\xd9'}
 _TAIL_BYTES = 1 << 16  # The most that a camera's EXIF block holds.
-# libjpeg's words for lost pixels. Webcams put a few stray bytes between the parts of a whole file.
-_JPEG_DAMAGE = re.compile(r'Premature end|Corrupt JPEG data: (?!\d{1,2} extraneous)')
 # For each EXIF orientation: whether to transpose, and then the steps along the rows and columns.
 _TURNS = {
     2: (False, 1, -1),
@@ -73,19 +71,9 @@ def _opened(file: IO[bytes]) -> Iterator[ImageFile.ImageFile]:
 def _orientation(image: Image.Image) -> int:
     """By EXIF alone, as in browsers and OpenCV. Pillow's `getexif` would also obey XMP."""
     exif = Image.Exif()
-    with suppress(SyntaxError):  # They pass over a broken block too.
+    with suppress(SyntaxError, struct.error):  # They pass over a broken block too.
         exif.load(image.info.get('exif', b''))
     return exif.get(ExifTags.Base.Orientation, 1)
-
-
-def _decode_jpeg(data: bytes) -> np.ndarray | None:
-    """None for a file that libjpeg only grumbles at. OpenCV would fill in lost pixels unasked."""
-    try:
-        return simplejpeg.decode_jpeg(data, 'BGR')
-    except ValueError as error:
-        if _JPEG_DAMAGE.search(str(error)):
-            raise InputError(f'the image is damaged or truncated: {error}') from error
-    return None
 
 
 def _read_header(file: IO[bytes], check_end: bool) -> Header:
@@ -99,7 +87,7 @@ def _read_header(file: IO[bytes], check_end: bool) -> Header:
         if image.format in ('JPEG', 'MPO'):
             if check_end and not whole:
                 file.seek(0)
-                _decode_jpeg(file.read())
+                decode_jpeg(file.read())
         elif (check_end and not whole) or b'eXIf' in tail:  # A PNG's EXIF can follow its pixels.
             image.load()
         if image.format == 'TIFF':  # Both Pillow and OpenCV turn these as they load them.
@@ -136,7 +124,7 @@ def decode_image(path: str | Path) -> np.ndarray:
     with naming(path):
         data = Path(path).read_bytes()
         header = _read_header(io.BytesIO(data), check_end=False)
-        pixels = _decode_jpeg(data) if data.startswith(b'\xff\xd8') else None
+        pixels = decode_jpeg(data) if data.startswith(b'\xff\xd8') else None
         if pixels is None:
             flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
             with suppress(cv2.error):

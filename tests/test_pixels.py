@@ -88,3 +88,52 @@ def test_float_pixels_are_refused(tmp_path):
     cv2.imwrite(str(tmp_path / 'a.tif'), IMAGE[..., 0] / np.float32(255))
     with pytest.raises(InputError, match=r'a\.tif: '):
         read_image(tmp_path / 'a.tif')
+
+
+@pytest.mark.filterwarnings('ignore:.*(EXIF|Truncated)')
+@pytest.mark.parametrize('suffix', ['jpg', 'png', 'webp'])
+def test_an_exif_block_that_is_cut_anywhere_does_not_lose_the_image(tmp_path, suffix):
+    path, exif = tmp_path / f'a.{suffix}', Image.Exif()
+    exif[0x0112], exif[0x0131] = 6, 'A program with a long name'
+    block, sizes = exif.tobytes(), []
+    for length in range(6, len(block) + 1):
+        Image.fromarray(IMAGE).save(path, exif=block[:length], dpi=(72, 72))
+        sizes.append(image_size(path))
+        assert read_image(path).shape[1::-1] == sizes[-1]
+    assert (sizes[0], sizes[-2]) == ((96, 64), (64, 96))
+
+
+def stray(data, marker, count):
+    """With bytes of no meaning before the first such marker."""
+    at = data.index(marker)
+    return data[:at] + b'\x11' * count + data[at:]
+
+
+@pytest.mark.parametrize(
+    ('settings', 'blemish'),
+    [
+        ([], lambda data: data),
+        ([], lambda data: stray(data, b'\xff\xdb', 3)),
+        ([], lambda data: stray(data, b'\xff\xda', 300)),
+        ([], lambda data: data.replace(b'JFIF\0\1', b'JFIF\0\2')),
+        ([cv2.IMWRITE_JPEG_PROGRESSIVE, 1], lambda data: stray(data, b'\xff\xda', 3)),
+        ([cv2.IMWRITE_JPEG_RST_INTERVAL, 4], lambda data: stray(data, b'\xff\xd0', 20)),
+    ],
+)
+def test_a_blemish_neither_condemns_a_jpeg_nor_hides_lost_pixels(tmp_path, settings, blemish):
+    noise = np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8)
+    clean = cv2.imencode('.jpg', noise, settings)[1]
+    path, data = tmp_path / 'a.jpg', blemish(clean.tobytes())
+    for whole in (data, data[:-2] + bytes(512) + data[-2:], data + bytes(512)):
+        path.write_bytes(whole)
+        assert np.array_equal(read_image(path), cv2.imdecode(clean, 1))
+    third = len(data) // 3
+    for damaged in (
+        data[: 2 * third],
+        data[: 2 * third] + data[-2:],
+        data[: 2 * third] + bytes(20 * third) + data[-2:],
+        data[:third] + data[-third:],
+    ):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match=r'a\.jpg: the image is damaged'):
+            read_image(path)
