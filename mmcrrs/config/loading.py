@@ -10,8 +10,8 @@ from mmengine import Config, DictAction
 from ..errors import InputError
 from .data import set_data_root
 from .pipelines import set_img_scale
-from .reading import CONFIG_DIR
 from .schedule import set_max_epochs
+from .shipped import find_shipped
 from .switches import SWITCHES, is_ours
 
 _SETTERS = dict(data_root=set_data_root, img_scale=set_img_scale, max_epochs=set_max_epochs)
@@ -19,13 +19,9 @@ _SETTERS = dict(data_root=set_data_root, img_scale=set_img_scale, max_epochs=set
 
 def find_config(name: str | Path) -> Path:
     """A config by its path or, as mim finds them, by the end of a shipped one's path."""
-    if Path(name).is_file():
-        return Path(name)
-    end, files = Path(name).parts, CONFIG_DIR.resolve().rglob('*.py')
-    shipped = [path for path in files if end and path.parts[-len(end) :] == end]
-    if len(shipped) != 1:
+    if not (path := Path(name) if Path(name).is_file() else find_shipped(name)):
         raise InputError(f'{name}: no such config file')
-    return shipped[0]
+    return path
 
 
 def parse_options(pairs: Iterable[str]) -> dict[str, Any]:

@@ -10,19 +10,13 @@ from typing import Any
 from mmengine import Config
 
 from ..errors import InputError
+from .shipped import CONFIG_DIR, find_shipped, shipped_base
 from .switches import SPENT, finished, is_ours, overlay, stock_merge
-
-CONFIG_DIR = Path(__file__).resolve().parents[1] / '.mim' / 'configs'
 
 _stock_init, _stock_update = Config.__init__, Config.merge_from_dict
 _stock_base_path = Config._get_cfg_path
 # A base's file name, the file to read in its place, and the configs that have asked for it.
 _stand_in: ContextVar[tuple[str, Path, list[str]] | None] = ContextVar('stand_in', default=None)
-
-
-def shipped_base(name: str) -> str:
-    """The Python that names a shipped config as a base, wherever mmcrrs is installed."""
-    return f"__import__('mmcrrs').__path__[0] + {'/.mim/configs/' + name!r}"
 
 
 @contextmanager
@@ -39,17 +33,12 @@ def replacing_base(name: str, path: Path) -> Iterator[list[str]]:
 def _base_path(cfg_path: str, filename: str) -> tuple[str, str | None]:
     if cfg_path.startswith('mmcrrs::'):  # MMEngine would stamp a scope that breaks building.
         name = cfg_path.removeprefix('mmcrrs::')
-        raise InputError(f'MMEngine cannot inherit from {cfg_path!r}: write {_advice(name)}')
+        base = shipped_base(find_shipped(Path(name).name) or CONFIG_DIR / name)
+        raise InputError(f'MMEngine cannot inherit from {cfg_path!r}: write _base_ = {base}')
     if (stand_in := _stand_in.get()) and os.path.basename(cfg_path) == stand_in[0]:
         stand_in[2].append(filename)
         return str(stand_in[1]), None
     return _stock_base_path(cfg_path, filename)
-
-
-def _advice(name: str) -> str:
-    folder = CONFIG_DIR.resolve()
-    found = [path for path in folder.rglob('*.py') if path.name == Path(name).name]
-    return f'_base_ = {shipped_base(found[0].relative_to(folder).as_posix() if found else name)}'
 
 
 def _merge(a: Any, b: Any, allow_list_keys: bool = False) -> Any:

@@ -119,9 +119,7 @@ def _read(file: CocoFile, images: str | Path | None) -> tuple[CocoPolygonDataset
     """The file's checked images with all their classes, and their folder."""
     if any('calibration' in image for image in file.images):
         raise InputError(f'{file.path}: expected ordinary photos, but these have a calibration')
-    images = Path(images or file.find_folder(file.likely_folders()) or file.path.parent / 'images')
-    if not images.is_dir():
-        raise InputError(f'{images}: no such folder. Name the folder of photos with --images.')
+    images = file.image_folder(images)
     dataset = CocoPolygonDataset(
         ann_file=str(file.path),
         data_prefix=dict(img=str(images)),

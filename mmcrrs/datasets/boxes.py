@@ -5,7 +5,7 @@ names its model in `labelled_by`.
 """
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ import numpy as np
 import shapely
 
 from ..errors import InputError, Layout, require_layout
+from ..geometry.outlines import as_outlines, clip_outlines
+from .box_fields import is_box
 from .coco_file import IGNORE_CLASS, CocoFile, Json
 from .records import parse_ring
 
@@ -62,6 +64,10 @@ class Box(NamedTuple):
         """Empty if it has no area."""
         return shapely.Polygon(self.corners if min(self[2:4]) > 0 else None)
 
+    def inside(self, size: Sequence[int]) -> shapely.Geometry:
+        """The part of its outline that lies in an image of this width and height."""
+        return clip_outlines(as_outlines([self.outline]), *size)[0]
+
     def fields(self) -> Json:
         """Its part of a COCO annotation. `bbox` is always upright, as other tools expect."""
         low, high = self.corners.min(0), self.corners.max(0)
@@ -70,13 +76,8 @@ class Box(NamedTuple):
         return dict(own, segmentation=[], **turned)
 
 
-def is_box(annotation: Json) -> bool:
-    """Whether an annotation has no shape but its box."""
-    return annotation.get('segmentation') in (None, [], [[]], {}, '')
-
-
 def read_box(annotation: Json) -> Box:
-    """From `rotated_box`, or from a `bbox`: COCO's, CEPDOF's five numbers, or turned by CVAT."""
+    """The box of one of a `CocoFile`'s annotations: `rotated_box`, or a `bbox` and CVAT's turn."""
     require_layout(annotation, _Fields)
     values = annotation.get('rotated_box') or annotation.get('bbox') or []
     if len(values) not in (4, 5) or not np.isfinite(values).all():

@@ -8,8 +8,9 @@ import shapely
 from pycocotools import mask as coco_mask
 
 from ..errors import InputError, Layout, naming, require_layout
-from ..geometry.outlines import as_outlines, clip_outlines, mask_to_outline, rings_to_outlines
-from .boxes import is_box, read_box
+from ..geometry.outlines import mask_to_outline, rings_to_outlines
+from .box_fields import is_box
+from .boxes import read_box
 from .coco_file import Json
 from .records import parse_ring, short_rings
 
@@ -34,6 +35,10 @@ def decode_rle(rle: dict[str, Any], size: tuple[int, int]) -> np.ndarray:
     return mask
 
 
+def _is_point(part: Any) -> bool:
+    return isinstance(part, list) and len(part) == 2
+
+
 def read_segmentations(
     segmentations: Sequence[Any], names: Sequence[str], size: tuple[int, int], dropped: list[str]
 ) -> np.ndarray:
@@ -49,8 +54,10 @@ def read_segmentations(
                 continue
             if not isinstance(segmentation, list):
                 raise InputError('its segmentation must be a list of polygons, or a mask')
-            # Some exporters leave out the list around a single ring.
-            flat = segmentation and not isinstance(segmentation[0], list)
+            # Some exporters leave out the list around a single ring, of numbers or of pairs.
+            flat = segmentation and (
+                not isinstance(segmentation[0], list) or all(map(_is_point, segmentation))
+            )
             rings.append([parse_ring(part) for part in ([segmentation] if flat else segmentation)])
             dropped += short_rings(name, rings[-1])
     outlines = rings_to_outlines(rings)
@@ -79,8 +86,7 @@ def read_shapes(
         if is_box(annotation):
             outlines[index] = box.outline
         else:
-            (inside,) = clip_outlines(as_outlines([box.outline]), *size)
             extras[index].update(
-                box=shapely.to_wkb(inside), rejected=bool(annotation.get('rejected'))
+                box=shapely.to_wkb(box.inside(size)), rejected=bool(annotation.get('rejected'))
             )
     return outlines, extras

@@ -11,6 +11,7 @@ from ..errors import InputError, Layout, naming, require_layout
 from ..files import read_json
 from ..pairing import Finder, PathIndex, path_parts, walk_files
 from ..pixels import IMAGE_SUFFIXES, check_image_size
+from .box_fields import settle_rotated_boxes
 from .grouping import Groups, Picture, group_pictures
 from .splits import check_ratio, split_name, validation_mask
 
@@ -121,7 +122,7 @@ class CocoFile:
                 raise InputError("not in COCO's format: convert it with convert_dataset first")
             require_layout(self.content, _Tables)
             self.images: list[Json] = list(_by_id('images', self.content['images']).values())
-            self.annotations: list[Json] = list(self.content['annotations'])
+            self.annotations: list[Json] = settle_rotated_boxes(self.content)
             categories = _by_id('categories', self.content['categories'])
             self.names = {key: str(category['name']) for key, category in categories.items()}
             self.file_names = [image['file_name'].replace('\\', '/') for image in self.images]
@@ -172,6 +173,20 @@ class CocoFile:
             if any(counts := [count(folder) for folder in folders]):
                 return folders[counts.index(max(counts))]
         return None
+
+    def image_folder(self, given: str | Path | None, *fallbacks: Path) -> Path:
+        """The folder that the user has given or else a likely one, if it holds any image."""
+        folders = [Path(given).resolve()] if given else [*self.likely_folders(), *fallbacks]
+        if found := self.find_folder(folders):
+            return found
+        if not self.images:
+            raise InputError(f'{self.path}: it has no images')
+        if given and any(map(os.path.isfile, self.locate(folders[0]))):
+            return folders[0]
+        advice = '' if given else ': give the folder with --images, or --val-images for --val'
+        raise InputError(
+            f'{self.path}: its image {self.file_names[0]} is not in {folders[0]}{advice}'
+        )
 
     def locate(self, folder: str | Path) -> list[Path]:
         """Each image's file. One that is not found is where its `file_name` says."""

@@ -10,8 +10,8 @@ from mmengine import Config
 
 from ..compat.checkpoint_saving import to_plain
 from ..config.loading import find_config, load_config
-from ..config.reading import CONFIG_DIR
 from ..config.rebasing import PAPER_NAME, load_on_base
+from ..config.shipped import CONFIG_DIR
 from ..config.walking import Settings, data_settings
 from ..errors import InputError
 from .slices import on_training_slices

@@ -18,7 +18,7 @@ from mmdet.registry import DATASETS
 
 from ..checkpoints.history import record_digest
 from ..checkpoints.work_dir import latest_checkpoint
-from ..config.reading import CONFIG_DIR
+from ..config.shipped import CONFIG_DIR
 from ..config.walking import Settings, changed_keys, nested_dicts
 from ..config.writing import write_config
 from ..datasets.wrappers import records

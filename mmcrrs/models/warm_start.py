@@ -103,6 +103,12 @@ def _class_names(meta: Mapping[str, Any], rows: int) -> tuple[Sequence[str], str
     return (), 'the checkpoint names none'
 
 
+def shared_classes(classes: Sequence[str], known: Sequence[str]) -> dict[int, int]:
+    """For the index of each class that a checkpoint knows by name, its index there."""
+    row_of = {plain_name(name): row for row, name in enumerate(known)}
+    return {i: row_of[name] for i, name in enumerate(map(plain_name, classes)) if name in row_of}
+
+
 def _yolox_state(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
     saved = checkpoint.get('state_dict', checkpoint).items()
     state = {k.removeprefix('module.'): v for k, v in saved if isinstance(v, Tensor)}
@@ -118,8 +124,7 @@ def convert_weights(
     source = _yolox_state(checkpoint)
     rows = len(source['bbox_head.multi_level_conv_cls.0.bias'])
     names, naming = _class_names(checkpoint.get('meta', {}), rows)
-    row_of = {plain_name(name): row for row, name in enumerate(names)}
-    pairs = {i: row_of[name] for i, name in enumerate(map(plain_name, classes)) if name in row_of}
+    pairs = shared_classes(classes, names)
     result = WarmStart(
         known_classes=[name for i, name in enumerate(classes) if i in pairs],
         new_classes=[name for i, name in enumerate(classes) if i not in pairs],

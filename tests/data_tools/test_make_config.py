@@ -212,3 +212,15 @@ def test_a_base_that_crops_gets_the_input_size_that_suits_the_objects(data, tmp_
     file = save(tmp_path / 'sized.json', content)
     make_config(file, tmp_path / 'own.py', images=data.parent, base='dinov2_s_crrs_cpu.py')
     assert get_img_scale(load_config(tmp_path / 'own.py')) == (scale, scale)
+
+
+@pytest.mark.parametrize(
+    ('names', 'old', 'new'),
+    [(['object'], 'none', ['object']), (['Person', 'cone'], ['Person'], ['cone'])],
+)
+def test_it_says_which_classes_are_carried_over_and_how_to_rename(tmp_path, names, old, new):
+    text = make_config(write_data(tmp_path, names), tmp_path / 'own.py')
+    assert f'Classes carried over by name: {old}\nClasses that start untrained: {new}\n' in text
+    offered = text.splitlines()[-1]
+    assert ("'person'" in offered, "'bus'" in offered) == (old == 'none', True)
+    assert 'give it that name under "categories"' in offered

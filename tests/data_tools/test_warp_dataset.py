@@ -136,7 +136,7 @@ def test_a_photo_that_fails_late_leaves_nothing(source, tmp_path):
         (dict(views=0), 'views'),
         (dict(seed=-1), 'seed'),
         (dict(width=10**6), 'width'),
-        (dict(images='nowhere'), 'nowhere: no such folder'),
+        (dict(images='nowhere'), 'is not in .*nowhere'),
         (dict(calibration='none.json'), r'none\.json'),
     ],
 )

@@ -122,3 +122,46 @@ def test_nothing_trains_on_boxes(tmp_path):
             InputError, match=r'(?s)coco.json: 1 object.*outline_boxes \S*coco.json'
         ):
             attempt()
+
+
+LEANING = affinity.rotate(shapely.box(100, 80, 200, 120), -0.5, use_radians=True)
+
+
+def score_five(tmp_path, label, **keys):
+    """The AP of `LEANING` against a label, in a file with these further keys."""
+    score(tmp_path, [dict(bbox=as_bbox(LEANING))], [LEANING])
+    content = json.loads((tmp_path / 'coco.json').read_text()) | keys
+    content['annotations'][0].update(label)
+    (tmp_path / 'coco.json').write_text(json.dumps(content))
+    return score_predictions(tmp_path / 'found.json', tmp_path / 'coco.json')['polygon/mAP']
+
+
+@pytest.mark.parametrize(
+    ('form', 'bbox'),
+    [
+        ('odtk', [100, 80, 100, 40, 0.5]),
+        ('mmrotate', [150, 100, 100, 40, -0.5]),
+        ('detectron2', [150, 100, 100, 40, 28.65]),
+        ('cepdof', [150, 100, 100, 40, -28.65]),
+    ],
+)
+def test_five_numbers_mean_what_the_file_says(tmp_path, form, bbox):
+    assert score_five(tmp_path, dict(bbox=bbox), rotated_boxes=form) == pytest.approx(1)
+
+
+@pytest.mark.parametrize('angle', [0.5, 0, -3.1416])
+def test_five_numbers_that_could_hold_radians_are_not_guessed_at(tmp_path, angle):
+    label = dict(bbox=[100, 80, 100, 40, angle])
+    with pytest.raises(InputError, match=r'coco\.json: .*"rotated_boxes": "odtk"'):
+        score_five(tmp_path, label)
+    with pytest.raises(InputError, match='rotated_boxes must be one of'):
+        score_five(tmp_path, label, rotated_boxes=['odtk'])
+
+
+def test_corners_as_pairs_are_odtks_box_or_else_an_outline(tmp_path, log):
+    corners = shapely.get_coordinates(LEANING)[:4].tolist()
+    assert score_five(tmp_path, dict(segmentation=corners)) == pytest.approx(1)
+    assert 'rotated boxes' not in log()
+    label = dict(bbox=[100, 80, 100, 40, 0.5], segmentation=corners)
+    assert score_five(tmp_path, label) == pytest.approx(1)
+    assert 'against the rotated boxes' in log()

@@ -16,7 +16,8 @@ import shapely
 
 from ...cameras.views import render
 from ...datasets.base import MAX_ERRORS_SHOWN
-from ...datasets.boxes import Box, is_box, read_box, rectangle
+from ...datasets.box_fields import is_box
+from ...datasets.boxes import Box, read_box, rectangle
 from ...datasets.coco_decoding import read_segmentations
 from ...datasets.coco_encoding import encode_outline
 from ...datasets.coco_file import CocoFile, Json
@@ -212,9 +213,7 @@ def outline_boxes(
         raise InputError(f'{out}: the output must be a .json file')
     check_outputs([out], [Path(annotations)], overwrite)
     file = CocoFile(annotations)
-    folders = [Path(images).resolve()] if images else file.likely_folders()
-    if (folder := file.find_folder(folders)) is None:
-        raise InputError(f'{file.path}: its images are not in {folders[0]}: pass --images')
+    folder = file.image_folder(images)
     tasks = _tasks(file, folder, rectangles)
     bit_depth = measure_bit_depth([task.path for task in tasks])
     sam, keys = cache(lambda: Sam(model, device)), []

@@ -14,7 +14,7 @@ import shapely
 from ...cameras.views import FlatView, render
 from ...cameras.warp import GREY
 from ...datasets.boxes import Box
-from ...geometry.outlines import EMPTY, as_outlines, clip_outlines, mask_to_outline, repair
+from ...geometry.outlines import EMPTY, mask_to_outline, repair
 from .sam import Sam
 
 # The share of its view's side that a box spans.
@@ -37,7 +37,7 @@ class Traced(NamedTuple):
 
 def is_visible(box: Box, size: Sequence[int]) -> bool:
     """Whether a box covers a pixel of an image of this width and height."""
-    return bool((box.outline & shapely.box(0, 0, *size)).area >= 1)
+    return bool(box.inside(size).area >= 1)
 
 
 def box_view(box: Box, side: int) -> FlatView:
@@ -73,12 +73,8 @@ def _without_specks(outline: shapely.Geometry) -> shapely.Geometry:
     return shapely.union_all(kept) if kept else EMPTY
 
 
-def _trace(
-    logits: np.ndarray, guess: float, box: Box, view: FlatView, size: Sequence[int]
-) -> Traced:
-    """From the logits over a box's view."""
-    (visible,) = clip_outlines(as_outlines([box.outline]), *size)
-    allowed = shapely.transform(visible, view.from_frame)
+def _trace(logits: np.ndarray, guess: float, allowed: shapely.Geometry, view: FlatView) -> Traced:
+    """From the logits over a box's view, in which the box covers `allowed`."""
     mask = mask_to_outline(cv2.resize(logits, view.size) > THRESHOLD)
     (inside,) = repair([repair([mask.simplify(0.8)])[0] & allowed])
     if (inside := _without_specks(inside)).is_empty:
@@ -94,23 +90,21 @@ def trace_boxes(image: np.ndarray, boxes: Sequence[Box], sam: Sam) -> list[Trace
     """The outline of each box in a BGR image."""
     size, quarter = image.shape[1::-1], sam.side // 4
     traced = [Traced(EMPTY, 0.0, False)] * len(boxes)
-    frame = shapely.box(0, 0, *size)
     usable = [index for index, box in enumerate(boxes) if is_visible(box, size)]
     for cells in _sheets([boxes[index] for index in usable], max(size)):
         own = [usable[cell[0]] for cell in cells]
         places = np.array(cells)[:, 1:] * quarter
         views = [box_view(boxes[i], int(side)) for i, side in zip(own, places[:, 2], strict=True)]
-        sheet, prompts = np.full((sam.side, sam.side, 3), GREY, np.uint8), []
-        for index, view, picture, place in zip(
-            own, views, render(views, image), places, strict=True
-        ):
-            left, top, side = place
+        sheet = np.full((sam.side, sam.side, 3), GREY, np.uint8)
+        for picture, (left, top, side) in zip(render(views, image), places, strict=True):
             sheet[top : top + side, left : left + side] = picture
-            seen = shapely.transform(boxes[index].outline & frame, view.from_frame)
-            prompts.append(np.add(seen.bounds, (left, top, left, top)))
-        masks = sam(sheet, np.array(prompts))
-        for index, view, place, (logits, guess) in zip(own, views, places, masks, strict=True):
-            left, top, side = place * len(logits) // sam.side
+        seen = [
+            shapely.transform(boxes[index].inside(size), view.from_frame)
+            for index, view in zip(own, views, strict=True)
+        ]
+        masks = sam(sheet, shapely.bounds(seen) + places[:, [0, 1, 0, 1]])
+        for rank, (logits, guess) in enumerate(masks):
+            left, top, side = places[rank] * len(logits) // sam.side
             cell = logits[top : top + side, left : left + side]
-            traced[index] = _trace(cell, guess, boxes[index], view, size)
+            traced[own[rank]] = _trace(cell, guess, seen[rank], views[rank])
     return traced
