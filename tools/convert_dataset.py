@@ -1,4 +1,4 @@
-"""Convert LabelMe, YOLO, VOC, instance-mask or WoodScape labels to one COCO file."""
+"""Convert LabelMe, YOLO, DOTA, VOC, instance-mask or WoodScape labels to one COCO file."""
 
 import argparse
 import shlex
@@ -15,7 +15,7 @@ def split_pair(text: str) -> tuple[str, str]:
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add('kind', metavar='FORMAT', help='such as labelme, yolo, voc, masks or woodscape')
+    add('kind', metavar='FORMAT', help='such as labelme, yolo, dota, voc, masks or woodscape')
     add('folder', metavar='SOURCE', help="the dataset's folder")
     add('out', metavar='OUT.json', help='image paths are stored relative to this')
     add('--overwrite', action='store_true', help='replace OUT.json if it exists')
@@ -32,6 +32,11 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         '--polygons',
         action='store_true',
         help='yolo: rows that look like poses or boxes are outlines',
+    )
+    add(
+        '--angles',
+        choices=['degrees', 'radians'],
+        help='yolo: the number after each box is a clockwise angle in this unit',
     )
     add('--images', metavar='DIR', help='masks: the folder of images')
     add('--masks', metavar='DIR', help='masks: the folder of masks')

@@ -10,7 +10,8 @@ import support
 from shapely import affinity
 
 from mmcrrs.apis import convert_dataset
-from mmcrrs.datasets.boxes import is_box, read_box
+from mmcrrs.datasets.box_fields import is_box
+from mmcrrs.datasets.boxes import read_box
 from mmcrrs.errors import InputError
 
 SIZE = (200, 100)

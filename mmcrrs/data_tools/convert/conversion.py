@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...datasets.boxes import is_box
+from ...datasets.box_fields import is_box
 from ...datasets.coco_file import IGNORE_CLASS
 from ...errors import InputError, naming, require_choice
 from ...files import MAX_JSON_BYTES, atomic_path
@@ -24,6 +24,7 @@ from .source import Json, Options, Source
 from .voc import read_voc
 from .woodscape import read_woodscape
 from .yolo import read_yolo
+from .yolo_rows import ANGLE_UNITS
 
 
 class Format(NamedTuple):
@@ -36,7 +37,8 @@ class Format(NamedTuple):
 
 FORMATS = {
     'labelme': Format(read_labelme, ('boxes', 'split')),
-    'yolo': Format(read_yolo, ('boxes', 'polygons', 'split'), from_file=True),
+    'yolo': Format(read_yolo, ('boxes', 'polygons', 'angles', 'split'), from_file=True),
+    'dota': Format(read_yolo, ('boxes', 'split'), from_file=True),
     'masks': Format(read_masks, ('images', 'masks', 'class_name', 'ids', 'split')),
     'woodscape': Format(read_woodscape, ('boxes',)),
     'voc': Format(read_voc, ('boxes', 'split')),
@@ -165,6 +167,8 @@ def _options(kind: str, given: Json) -> Options:
         raise InputError(f'--{foreign[0].replace("_", "-")} is not an option of {kind}')
     if 'ids' in given:
         require_choice('--ids', given['ids'], ('objects', 'classes'))
+    if 'angles' in given:
+        require_choice('--angles', given['angles'], tuple(ANGLE_UNITS))
     given['split'] = {
         fold(name): require_choice(f'--split {name}', split, ('train', 'val', 'test'))
         for name, split in given.get('split', {}).items()

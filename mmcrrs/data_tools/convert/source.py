@@ -32,6 +32,7 @@ class Options:
     Attributes:
         boxes: take boxes as rectangular outlines.
         polygons: take YOLO rows as outlines, though they look like another task's.
+        angles: whether a sixth number in YOLO rows is an angle in 'degrees' or 'radians'.
         split: 'train', 'val' or 'test' for folders and subsets of other names.
         images: the folder of images that go with masks.
         masks: the folder of masks.
@@ -41,6 +42,7 @@ class Options:
 
     boxes: bool = False
     polygons: bool = False
+    angles: str | None = None
     split: Mapping[str, str] = field(default_factory=dict)
     images: Path | None = None
     masks: Path | None = None
@@ -134,3 +136,8 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         return path.read_text(encoding='utf-8-sig')
     except UnicodeDecodeError as error:
         raise InputError(f'not UTF-8 text, at byte {error.start}: save it as UTF-8') from error
+
+
+def read_rows(path: Path) -> list[tuple[int, str]]:
+    """A text file's lines with their numbers, but for blank ones."""
+    return [(n, row) for n, row in enumerate(read_text(path).splitlines(), 1) if row.strip()]

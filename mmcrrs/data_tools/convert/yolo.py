@@ -1,16 +1,17 @@
-"""YOLO: a text file of `class x1 y1 x2 y2 ...` for each image."""
+"""YOLO: a text file of `class x1 y1 x2 y2 ...` for each image. DOTA has the same folders."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ...errors import InputError, naming
 from ...pairing import Finder, fold, list_files, walk_files
 from ...pixels import IMAGE_SUFFIXES, image_size
+from . import dota
 from .source import Json, Options, Sample, Source
 from .subsets import mark_splits
 from .yolo_images import Locator, find_images, find_root, images_folder
-from .yolo_rows import box_kinds, other_task, read_objects
+from .yolo_rows import RowForms, angle_unit, box_kinds, other_task, read_objects
 from .yolo_settings import (
     class_names,
     find_settings,
@@ -25,12 +26,17 @@ Labels = dict[Path, Path | None]
 
 
 def _find_labels(images: Iterable[Path], finder: Finder) -> Labels:
-    """In the twin of each image's folder under `labels`, or else in or below its own."""
+    """In the twin of each image's folder under `labels` or DOTA's name, or in or below its own."""
+
+    def places(image: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
+        if top := images_folder(image):
+            below = image.parent.relative_to(top).parts
+            yield from ((top.parent, (twin, *below)) for twin in ('labels', dota.FOLDER))
+        yield from ((image.parent, own) for own in ((), ('labels',), (dota.FOLDER,)))
 
     def find(image: Path) -> Path | None:
-        name, top = f'{image.stem}.txt', images_folder(image)
-        twin = top and finder.find(top.parent, 'labels', *image.parent.relative_to(top).parts, name)
-        return twin or finder.find(image.parent, name) or finder.find(image.parent, 'labels', name)
+        found = (finder.find(top, *parts, f'{image.stem}.txt') for top, parts in places(image))
+        return next(filter(None, found), None)
 
     return {image: find(image) for image in images}
 
@@ -91,23 +97,32 @@ def _describe(path: Path, home: Path, finder: Finder, source: Source) -> tuple[J
     return settings, root
 
 
-def read_yolo(path: Path, options: Options) -> Source:
-    """A dataset by its folder, or by the file that describes it."""
-    source, finder = Source(), Finder()
-    home = Path(os.path.abspath(path.parent if path.is_file() else path))
-    settings, root = _describe(path, home, finder, source)
-    with naming(find_settings(path) or path):
-        names = class_names(settings, root)
-        splits = find_images(settings, root, options.split, Locator(home, finder), source)
-    source.classes = list(dict.fromkeys(names.values()))
-    labels = _find_labels(sorted(splits), finder)
-    files = list(filter(None, labels.values()))
+def _row_forms(files: Sequence[Path], options: Options, source: Source) -> RowForms:
     if not options.polygons and (task := other_task(files)):
         raise InputError(
             f'{files[0]}: the rows of this dataset each hold {task}, and not an outline. If they '
             'are outlines after all, pass --polygons'
         )
     kinds = {} if options.boxes else {2: 'upright'} if options.polygons else box_kinds(files)
+    if not (angles := options.angles) and (angles := angle_unit(files)):
+        source.remark(f'dataset whose boxes have an angle, read as {angles} clockwise', [''])
+    return RowForms(kinds, angles)
+
+
+def read_yolo(path: Path, options: Options) -> Source:
+    """A dataset by its folder, or by the file that describes it."""
+    source, finder = Source(), Finder()
+    home = Path(os.path.abspath(path.parent if path.is_file() else path))
+    settings, root = _describe(path, home, finder, source)
+    with naming(described := find_settings(path) or path):
+        splits = find_images(settings, root, options.split, Locator(home, finder), source)
+    labels = _find_labels(sorted(splits), finder)
+    dota_files = set(filter(dota.is_dota, filter(None, labels.values())))
+    with naming(described):
+        names = class_names(settings, root, needed=not dota_files)  # DOTA's rows name their own.
+    source.classes = list(dict.fromkeys(names.values()))
+    files = [file for file in labels.values() if file and file not in dota_files]
+    forms = _row_forms(files, options, source)
     _check_shared(labels, source)
     _check_misplaced(labels, root, finder, source)
     _check_unlabelled(labels, splits, source)
@@ -118,7 +133,10 @@ def read_yolo(path: Path, options: Options) -> Source:
             source.remark('image without a label file, taken to have no objects', [image])
             return Sample(image, size, [])
         with naming(file):
-            objects = read_objects(file, size, names, kinds, source)
+            if file in dota_files:
+                objects = dota.read_dota_objects(file, size, names, options.boxes, source)
+            else:
+                objects = read_objects(file, size, names, forms, source)
         return Sample(image, size, objects, origin=file)
 
     source.read_all(list(labels), read)

@@ -3,26 +3,37 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from ...datasets.box_fields import could_be_radians
 from ...datasets.boxes import Box
 from ...datasets.records import parse_ring
 from ...errors import InputError, naming
 from ...files import MAX_VERTICES, check_object_count
 from ...geometry.outlines import rings_to_outlines
-from .source import Json, Source, encode_objects, read_text
+from .source import Json, Source, encode_objects, read_rows
 
 # Coordinates are shares of the image's sides. Farther than this outside it, they must be pixels.
 MARGIN = 0.5
 # How far a box may reach out of its image, or a keypoint out of its box, in those shares.
 SLACK = 0.02
 MAX_ROWS_JUDGED = 2000
+ANGLE_UNITS = {'degrees': 1.0, 'radians': float(np.degrees(1))}
 
 
-def _rows(path: Path) -> list[tuple[int, str]]:
-    return [(n, row) for n, row in enumerate(read_text(path).splitlines(), 1) if row.strip()]
+class RowForms(NamedTuple):
+    """What a dataset's rows mean.
+
+    Attributes:
+        kinds: from `box_kinds`, or empty to mark no box.
+        angles: the unit of a number that follows a box, if it is an angle.
+    """
+
+    kinds: dict[int, str]
+    angles: str | None
 
 
 def _numbers(row: str) -> list[float]:
@@ -35,9 +46,14 @@ def _numbers(row: str) -> list[float]:
         raise InputError(f'expected numbers between spaces: {error}') from error
 
 
-def _parse_row(row: str, names: dict[int, str]) -> tuple[str, np.ndarray]:
-    """A row's class and its ring (V, 2), or its centre and size, in shares of the image."""
+def _parse_row(
+    row: str, names: dict[int, str], angles: str | None
+) -> tuple[str, np.ndarray, float | None]:
+    """A row's class; its ring (V, 2), or centre and size, in shares of the image; and its turn."""
     label, *values = _numbers(row)
+    turn = values.pop() * ANGLE_UNITS[angles] if angles and len(values) == 5 else None
+    if turn is not None and not abs(turn) <= 361:
+        raise InputError(f'its last number is not an angle in {angles}')
     if label not in names:
         raise InputError(f'the class {label:g} is not among the {len(names)} names')
     if len(values) % 2:
@@ -48,28 +64,28 @@ def _parse_row(row: str, names: dict[int, str]) -> tuple[str, np.ndarray]:
     ring = parse_ring(values)
     if not (np.abs(ring - 0.5) <= 0.5 + MARGIN).all():
         raise InputError("coordinates must be shares of the image's width and height, from 0 to 1")
-    return names[int(label)], ring
+    return names[int(label)], ring, turn
 
 
 def read_objects(
-    path: Path, size: tuple[int, int], names: dict[int, str], kinds: dict[int, str], source: Source
+    path: Path, size: tuple[int, int], names: dict[int, str], forms: RowForms, source: Source
 ) -> list[tuple[str, Json]]:
-    """The objects in a label file. `kinds` is from `box_kinds`, or empty to mark no box."""
-    rows = _rows(path)
+    """The objects in a label file."""
+    rows = read_rows(path)
     check_object_count(len(rows))
     rings, objects, boxes, seen = [], [], [], set()
     for number, row in rows:
         with naming(f'line {number}'):
-            name, ring = _parse_row(row, names)
+            name, ring, turn = _parse_row(row, names, forms.angles)
         place = f'{path}: line {number} ({name})'
-        if (name, ring.tobytes()) in seen:
+        if (name, ring.tobytes(), turn) in seen:
             source.remark('repeated row, read once', [place])
             continue
-        seen.add((name, ring.tobytes()))
-        kind, ring = kinds.get(len(ring)), ring * size
-        ring = np.round(Box(*ring.ravel()).corners if len(ring) == 2 else ring, 4)
+        seen.add((name, ring.tobytes(), turn))
+        kind, ring = forms.kinds.get(len(ring)), ring * size
+        ring = np.round(Box._make([*ring.ravel(), turn]).corners if len(ring) == 2 else ring, 4)
         rings.append([ring])
-        boxes.append(Box.around(ring, kind == 'rotated') if kind else None)
+        boxes.append(Box.around(ring, kind == 'rotated' or turn is not None) if kind else None)
         objects.append((name, place))
     return encode_objects(rings_to_outlines(rings), objects, size, source, boxes)
 
@@ -77,7 +93,7 @@ def read_objects(
 def _all_rows(files: Sequence[Path]) -> Iterator[list[float]]:
     for path in files:
         with suppress(InputError, OSError):  # Reading its objects will name the file.
-            yield from (_numbers(row)[1:] for _, row in _rows(path))
+            yield from (_numbers(row)[1:] for _, row in read_rows(path))
 
 
 def box_kinds(files: Sequence[Path]) -> dict[int, str]:
@@ -90,7 +106,7 @@ def box_kinds(files: Sequence[Path]) -> dict[int, str]:
     for row in _all_rows(files):
         if len(row) == 8 or (len(row) == 10 and row[:2] == row[8:]):
             quads.append(row[:8])
-        elif len(row) != 4:
+        elif len(row) not in (4, 5):
             return {2: 'upright'}
     a, b, c, d = np.reshape(quads, (-1, 4, 2)).transpose(1, 0, 2)
     slack = SLACK * np.maximum(np.abs(a - c), np.abs(b - d)).max(1)
@@ -99,6 +115,27 @@ def box_kinds(files: Sequence[Path]) -> dict[int, str]:
         return {2: 'upright'}
     kind = 'upright' if (np.abs(a - b).min(1) < 1e-6).all() else 'rotated'
     return {2: 'upright', 4: kind, 5: kind}
+
+
+def angle_unit(files: Sequence[Path]) -> str | None:
+    """The unit of the number that follows a box, if rows have one. It may be no angle at all."""
+    by_file = [[row[4] for row in _all_rows([path]) if len(row) == 5] for path in files]
+    values = np.array([value for own in by_file for value in own])
+    if not len(values := values[np.isfinite(values)]) or np.abs(values).max() > 360:
+        return None
+    is_whole, repeats = (values % 1 == 0).all(), any(len(set(own)) < len(own) for own in by_file)
+    if values.min() >= 0 and values.max() <= 1:
+        other = 'A confidence, a track id'
+    elif is_whole and values.min() >= -1 and not (repeats and values.min() >= 0):
+        other = 'A track id'  # No image has one twice, but for the -1 that stands for none.
+    else:
+        return 'radians' if could_be_radians(values) and not is_whole else 'degrees'
+    path = next(path for path, own in zip(files, by_file, strict=True) if own)
+    raise InputError(
+        f'{path}: its rows hold a box and one more number, such as {values[0]:g}. {other} or an '
+        "oriented box's angle would look like that. If it is a clockwise angle, pass --angles "
+        'degrees or --angles radians. Otherwise remove that column'
+    )
 
 
 def _even_rows(files: Sequence[Path]) -> np.ndarray | None:

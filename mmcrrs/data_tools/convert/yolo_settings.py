@@ -95,9 +95,10 @@ def _unnamed(count: object) -> list[str]:
     return [f'class_{index}' for index in range(number)]
 
 
-def class_names(settings: Json, root: Path) -> dict[int, str]:
+def class_names(settings: Json, root: Path, needed: bool = True) -> dict[int, str]:
     """By number: from `names`, else from a list of classes in the dataset, else from `nc`."""
-    names = settings.get('names') or _listed_names(root) or _unnamed(settings.get('nc'))
+    names = settings.get('names') or _listed_names(root)
+    names = names or (_unnamed(settings.get('nc')) if needed else [])
     if isinstance(names, list):
         names = {str(number): name for number, name in enumerate(names)}
     if not isinstance(names, dict) or not all(
