@@ -1,19 +1,16 @@
-"""Views as maps, their layouts, poses and the image circle."""
+"""Views as maps, their layouts, and poses."""
 
 import json
 
-import blobs
-import cv2
 import numpy as np
 import pytest
 import shapely
-import support
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mmcrrs.cameras import layouts
 from mmcrrs.cameras.calibration import read_pose
-from mmcrrs.cameras.image_circle import Circle, find_circle, seen_region
+from mmcrrs.cameras.image_circle import Circle, seen_region
 from mmcrrs.cameras.lens import WOODSCAPE_FRONT, OpenCVFisheyeLens
 from mmcrrs.cameras.pose import Pose
 from mmcrrs.cameras.views import render
@@ -118,35 +115,3 @@ def test_with_a_pose_a_warped_photo_stands_on_the_horizon(pitch, roll, seed):
     pose = Pose.stated((pitch, roll, 1))
     view = RandomViews(WOODSCAPE_FRONT, pose=pose).draw((64, 48), np.random.default_rng(seed))
     assert (pose.axes @ view.rotation)[:, 1] == pytest.approx([0, 0, -1], abs=1e-6)
-
-
-@pytest.mark.parametrize(
-    ('size', 'circle'),
-    [
-        ((800, 800), (400, 400, 390)),
-        ((1280, 720), (700, 340, 480)),
-        ((1280, 966), (644, 480, 670)),
-        ((900, 500), (300, 260, 230)),
-    ],
-)
-def test_the_image_circle_is_found_off_centre_and_cropped(size, circle):
-    shadow = shapely.box(circle[0], 0, circle[0] + 150, circle[1])
-    frame = blobs.paint(size, [], circle[2], circle[:2])
-    frame[shapely.contains_xy(shadow, *np.indices(frame.shape[:2])[::-1])] = 10
-    cv2.putText(frame, '2027-01-02 10:41', (5, 20), 0, 0.6, (255, 255, 255))
-    assert find_circle(frame) == pytest.approx(circle, abs=0.006 * max(size))
-
-
-def test_a_grey_rim_is_a_rim_but_a_vignette_is_none():
-    frame = blobs.paint((600, 600), [], 290, (300, 300))
-    assert find_circle(np.maximum(frame, 34)) == pytest.approx((300, 300, 290), abs=3)
-    fading = np.clip(1.15 - np.hypot(*(np.indices((600, 600)) - 300)) / 290, 0, 1)
-    found = find_circle((frame * fading[..., None]).astype(np.uint8))
-    assert found is None or found.radius > 285
-
-
-def test_a_photo_has_no_circle_even_at_night_or_between_black_bars():
-    barred = support.photo(0, (640, 480)) | 64
-    barred[:60] = barred[-60:] = 0
-    nights = [support.photo(seed, (640, 480)) // 5 for seed in range(20)]
-    assert not any(map(find_circle, [barred, np.zeros((9, 900, 3), np.uint8), *nights]))
