@@ -2,14 +2,17 @@
 
 import importlib.util
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 import shapely
 import torch
 from mmengine.structures import InstanceData
 
+from mmcrrs.errors import InputError
 from mmcrrs.geometry import polygon_boxes, star_to_polygon
 from mmcrrs.models.assigner import Assignment
 from mmcrrs.models.targets import Predictions, Targets
@@ -50,6 +53,22 @@ def tool(name):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@contextmanager
+def needing_the_hub():
+    """Skip the test if Hugging Face cannot be reached. Any other error fails it."""
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    try:
+        yield
+    except InputError as error:
+        cause = error
+        while isinstance(cause, InputError):
+            cause = cause.__cause__
+        if isinstance(cause, LocalEntryNotFoundError):
+            pytest.skip('Hugging Face cannot be reached')
+        raise
 
 
 def photo(seed, size=(64, 48)):

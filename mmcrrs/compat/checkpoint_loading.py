@@ -17,6 +17,7 @@ from msgspec import field
 
 from .. import weights
 from ..errors import InputError, Layout, naming, require_layout
+from ..weights.hub_files import WEIGHTS, hub_file
 from . import restricted_pickle
 
 HUB_PREFIX = 'hf://'
@@ -101,11 +102,8 @@ def load_from_url(filename: str, map_location: Any = 'cpu', **_: Any) -> dict[st
 
 def load_from_hub(filename: str, map_location: Any = 'cpu') -> dict[str, Any]:
     """The `model.safetensors` of a Hugging Face repository, named as `hf://owner/name`."""
-    from huggingface_hub import hf_hub_download
-
-    with naming(filename):
-        path = hf_hub_download(filename.removeprefix(HUB_PREFIX), 'model.safetensors')
-    return load_from_file(path, map_location)
+    name = filename.removeprefix(HUB_PREFIX)
+    return load_from_file(hub_file(name, WEIGHTS, f' {name}, below the current one'), map_location)
 
 
 def load_checkpoint(source: str | Path, map_location: Any = 'cpu') -> dict[str, Any]:

@@ -4,8 +4,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from ..errors import InputError
-from ..weights.hub_files import unavailable
+from ..errors import InputError, naming
+from ..files import read_json
+from ..weights.hub_files import CONFIG, WEIGHTS, hub_file
+
+_ADVICE = ', and set --model to that folder'
 
 
 def _transformers() -> Any:
@@ -20,21 +23,24 @@ def pretrained_sam(name: str) -> Any:
             "`pip install 'transformers>=4.56'`. Beside an older torch, make the outlines in a "
             'second environment, such as the one that `make install` builds.'
         )
-    logging = library.logging
+    refusal = InputError(f'{name} is not a whole SAM 2 or SAM 2.1 model')
+    config = read_json(hub_file(name, CONFIG, _ADVICE))
+    if not isinstance(config, dict) or config.get('model_type') not in ('sam2', 'sam2_video'):
+        raise refusal
+    # Given the name, `transformers` would ask the network even for a model that it has.
+    folder, logging = hub_file(name, WEIGHTS, _ADVICE).parent, library.logging
     had_bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
     logging.disable_progress_bar()
     logging.set_verbosity_error()  # It would list each weight that serves videos.
     try:
-        kind = library.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
-        loaded = kind in ('sam2', 'sam2_video') and library.Sam2Model.from_pretrained(
-            name, use_safetensors=True, output_loading_info=True
-        )
-    except (OSError, ValueError) as error:
-        raise unavailable(name, ', and set --model to that folder', error) from error
+        with naming(folder):
+            loaded, report = library.Sam2Model.from_pretrained(
+                folder, use_safetensors=True, output_loading_info=True
+            )
     finally:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
-    if not loaded or loaded[1]['missing_keys']:
-        raise InputError(f'{name} is not a whole SAM 2 or SAM 2.1 model')
-    return loaded[0]
+    if report['missing_keys']:
+        raise refusal
+    return loaded

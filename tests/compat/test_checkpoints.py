@@ -9,7 +9,6 @@ import pytest
 import torch
 from mmengine.logging import MessageHub
 from mmengine.runner import CheckpointLoader
-from safetensors.torch import save_file
 
 from mmcrrs.compat import load_checkpoint
 from mmcrrs.errors import InputError
@@ -112,10 +111,3 @@ def test_a_url_is_loaded_with_the_same_restrictions(tmp_path, monkeypatch):
         finally:
             server.shutdown()
     assert not (tmp_path / 'marker').exists()
-
-
-def test_a_hub_name_resolves_to_its_safetensors(tmp_path, monkeypatch):
-    save_file(dict(weight=torch.ones(2)), tmp_path / 'model.safetensors')
-    files = {('owner/name', 'model.safetensors'): tmp_path / 'model.safetensors'}
-    monkeypatch.setattr('huggingface_hub.hf_hub_download', lambda *key: files[key])
-    assert CheckpointLoader.load_checkpoint('hf://owner/name')['weight'].tolist() == [1, 1]

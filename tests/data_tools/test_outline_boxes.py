@@ -184,10 +184,8 @@ def test_another_model_is_refused(tmp_path):
 @pytest.mark.modern
 def test_sam_itself_outlines_plain_shapes():
     assert hasattr(transformers, 'Sam2Model')
-    try:
+    with support.needing_the_hub():
         model = sam.Sam(sam.DEFAULT_MODEL, 'cpu')
-    except InputError:
-        pytest.skip('SAM 2.1 cannot be downloaded')
     shapes, boxes = zip(ellipse(80, 90, 20, 36), ellipse(350, 220, 90, 260, 40.0), strict=True)
     traced = tracing.trace_boxes(picture(shapes), boxes, model)
     assert support.shapely_iou([t.outline for t in traced], shapes).min() > 0.85

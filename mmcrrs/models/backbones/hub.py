@@ -1,6 +1,7 @@
 """A pretrained vision transformer from Hugging Face."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -13,16 +14,22 @@ from torch.nn import functional
 from ...compat.amp import cpu_has_bfloat16
 from ...errors import InputError, naming, require_count
 from ...files import read_json
-from ...weights.hub_files import WEIGHTS, hub_file
+from ...weights.hub_files import CONFIG, WEIGHTS, hub_file
 from .dinov2 import KEYS, Architecture, Dinov2
 
 STRIDE = 16
 _ADVICE = ', and set model.backbone.name to that folder'
+# Predicting with `street` fetches only this model's weights. They must be enough to fine-tune it.
+_PINNED = {
+    'facebook/dinov2-small': Architecture('dinov2', 384, num_attention_heads=6, image_size=518)
+}
 
 
 def _read_architecture(name: str) -> dict[str, Any]:
     """The shape of a model on the hub or in a folder, as plain numbers and its `model_type`."""
-    config = read_json(path := hub_file(name, 'config.json', _ADVICE))
+    if name in _PINNED and not Path(name, CONFIG).is_file():
+        return vars(_PINNED[name])
+    config = read_json(path := hub_file(name, CONFIG, _ADVICE))
     with naming(path):
         return vars(Architecture.of({key: config[key] for key in KEYS if key in config}))
 
