@@ -10,13 +10,14 @@ from mmengine.model import bias_init_with_prob
 
 from ..checkpoints.format import inference_settings
 from ..checkpoints.history import History
-from ..compat import load_checkpoint
+from ..compat.checkpoint_loading import read_meta
 from ..compat.checkpoint_saving import to_plain
 from ..config.walking import nested_dicts
 from ..errors import InputError
 from ..files import atomic_path
 from ..models.warm_start import WarmStart
 from ..outputs import check_outputs
+from ..weights import is_shipped
 from .data_checks import check_class_count
 from .warm_start import warm_start
 
@@ -39,8 +40,13 @@ def convert_box_checkpoint(
     # New classes start at YOLOX's low score. `init_weights` would print every layer's name.
     for conv in getattr(model.bbox_head, 'multi_level_conv_cls', ()):
         conv.bias.data.fill_(bias_init_with_prob(0.01))
+    if is_shipped(source):  # Its file leaves out the backbone, which a training would load too.
+        model.backbone.init_weights()
+    if architecture := getattr(model.backbone, 'architecture', None):
+        cfg = copy.deepcopy(cfg)
+        cfg.model.backbone.architecture = architecture
     result = warm_start(model, source, metainfo['classes'])
-    history = History.from_meta(load_checkpoint(source).get('meta', {}))
+    history = History.from_meta(read_meta(source))
     meta = dict(dataset_meta=to_plain(metainfo), mmcrrs=inference_settings(cfg, history))
     with atomic_path(out) as partial:
         torch.save(dict(meta=meta, state_dict=model.state_dict()), partial)

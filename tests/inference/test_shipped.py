@@ -10,7 +10,7 @@ import support
 import torch
 
 from mmcrrs import PolygonInferencer, weights
-from mmcrrs.apis import load_config, make_config, run_test, run_training
+from mmcrrs.apis import convert_box_checkpoint, load_config, make_config, run_test, run_training
 from mmcrrs.checkpoints.history import History
 from mmcrrs.compat.checkpoint_loading import read_file
 from mmcrrs.datasets.likeness import file_digest
@@ -78,6 +78,15 @@ def test_fine_tuning_carries_class_rows_over_by_name(tiny_street, scenes, tmp_pa
     assert PolygonInferencer(tmp_path / 'tuned', 'cpu').settings.views == 'whole'
 
 
+def test_it_is_converted_to_a_configs_classes_with_no_training(tiny_street, scenes, tmp_path):
+    cfg = support.dino_config(scenes, tmp_path, tiny_street)
+    convert_box_checkpoint(cfg, 'street', tmp_path / 'own.pth')
+    shipped = PolygonInferencer('street', 'cpu').model.state_dict()
+    shutil.rmtree(tiny_street)
+    own = PolygonInferencer(tmp_path / 'own.pth', 'cpu').model.state_dict()
+    torch.testing.assert_close(own, shipped, atol=0, rtol=0)
+
+
 def test_fine_tuning_refuses_another_backbone(tiny_street, scenes, tmp_path):
     options = {'warm_start': 'street', 'model.backbone.out_blocks': (1, 2)}
     with pytest.raises(InputError, match='set warm_start = None'):
@@ -117,12 +126,8 @@ def test_street_is_small_and_knows_the_papers_classes():
 
 
 def test_street_outlines_the_person_in_a_real_photo():
-    try:
+    with support.needing_the_hub():
         inferencer = PolygonInferencer('street', 'cpu')
-    except InputError as error:
-        if 'cannot be downloaded' not in str(error):
-            raise
-        pytest.skip('the backbone cannot be downloaded')
     portrait = read_image(matplotlib.cbook.get_sample_data('grace_hopper.jpg', asfileobj=False))
     found = inferencer(portrait, score_thr=0.4)['predictions'][0]
     person = shapely.Polygon(found['polygons'][0])
