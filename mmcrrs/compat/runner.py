@@ -9,18 +9,19 @@ import torch
 from mmdet.engine import YOLOXModeSwitchHook
 from mmengine.device import get_device
 from mmengine.dist import is_distributed, master_only
-from mmengine.model import MMDistributedDataParallel
+from mmengine.model import BaseTTAModel, MMDistributedDataParallel
 from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
+from ..errors import InputError
 from ..files import atomic_path
 from .checkpoint_saving import make_portable
 from .device import check_device
 from .launchers import launching
 from .noise import is_news
 from .overflow import OverflowHook
-from .workers import import_mmcrrs_in_workers, start_method
+from .workers import mend_workers, start_method
 
 # The settings of MMEngine's schedulers that count steps, `milestones` aside.
 STEP_KEYS = ('begin', 'end', 'T_max', 'step_size', 'total_steps')
@@ -89,10 +90,20 @@ class CompatRunner(Runner):
         super().set_randomness(seed, diff_rank_seed, deterministic)
 
     def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
-        """Let workers that are not forked unpickle MMDetection's classes."""
+        """The stock workers can fail to start, run out of file descriptors and outlive a run."""
         loader = super().build_dataloader(dataloader, *args, **kwargs)
-        import_mmcrrs_in_workers(loader)
+        if loader is not dataloader:
+            mend_workers(loader)
         return loader
+
+    def build_model(self, model: Any) -> nn.Module:
+        """Refuse MMDetection's `--tta` by name. It would fail later, on the checkpoint's keys."""
+        if isinstance(built := super().build_model(model), BaseTTAModel):
+            raise InputError(
+                f'test-time augmentation (--tta) is not supported, as {type(built).__name__} '
+                'merges boxes and drops polygons. To look at each image in parts, use --views.'
+            )
+        return built
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
         """Keep upstream's notices to itself out of the log."""

@@ -1,11 +1,13 @@
 """The loader settings that suit this machine, for those that a config leaves out."""
 
 import os
+import socket
+from collections import Counter
+from fractions import Fraction
 from typing import Any
 
-import torch
 from mmengine.device import get_device
-from mmengine.dist import get_world_size
+from mmengine.dist import all_gather_object
 
 # So many workers feed any one GPU.
 MAX_WORKERS = 8
@@ -14,10 +16,14 @@ CPU_CORES_A_WORKER = 8
 
 
 def _own_cores() -> int:
-    """This rank's share of the cores that the run may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()
-    ranks = os.environ.get('LOCAL_WORLD_SIZE') or min(get_world_size(), torch.cuda.device_count())
-    return (cores or 1) // max(1, int(ranks))
+    """This rank's share of its machine's cores. Every rank must call this.
+
+    torchrun lets all ranks use all cores, and Slurm or Open MPI often binds each to its own.
+    """
+    allowed = os.sched_getaffinity(0) if hasattr(os, 'sched_getaffinity') else None
+    cores = {(socket.gethostname(), core) for core in allowed or range(os.cpu_count() or 1)}
+    users = Counter(core for rank in all_gather_object(cores) for core in rank)
+    return int(sum(Fraction(1, users[core]) for core in cores))
 
 
 def fit_loader(loader: dict[str, Any], training: bool) -> None:
