@@ -13,6 +13,7 @@ import mmengine
 from mmdet.registry import DATASETS
 
 from ..errors import InputError
+from .flops import counting_refiners
 from .patching import swapped
 
 TOOL_DIR = Path(mmdet.__path__[0], '.mim', 'tools')
@@ -54,6 +55,7 @@ def run_mmdet_tool(name: str, arguments: Sequence[str]) -> None:
     results = [text for text in arguments if text.endswith(('.pkl', '.pickle'))]
     with (
         _only_images_of(results[0]) if results and script.stem in _PAIRING else nullcontext(),
+        counting_refiners() if script.stem == 'get_flops' else nullcontext(),
         swapped(sys, 'argv', [str(script), *arguments]),
         swapped(mmdet.datasets, 'get_loading_pipeline', _loading_pipeline),
     ):

@@ -1,15 +1,19 @@
 """MMDetection's own scripts, started by tools/mmdet_tool.py."""
 
+import re
+import runpy
+import sys
+
 import mmengine
 import numpy as np
 import pytest
 import support
 from labelled import L_SHAPE, labelme, pixels_of, save, shape
-from mmdet.registry import DATASETS
+from mmdet.registry import DATASETS, MODELS
 from PIL import Image
 
 from mmcrrs.apis import load_config, make_config, run_test, run_training
-from mmcrrs.compat.mmdet_tools import _only_images_of
+from mmcrrs.compat.mmdet_tools import TOOL_DIR, _only_images_of
 from mmcrrs.data_tools.convert import convert_dataset
 from mmcrrs.datasets.wrappers import records
 from mmcrrs.errors import InputError
@@ -83,6 +87,32 @@ def test_analyze_logs_plots_the_loss(own, tmp_path, capsys):
 def test_get_flops_sees_the_configs_input_size(own, capsys):
     run('get_flops', own / 'own.py', '--num-images', 1)
     assert 'Input shape: (64, 96)' in capsys.readouterr().out
+
+
+@pytest.mark.parametrize('kind', ['RayRefiner', 'ContourRefiner'])
+def test_get_flops_counts_the_refiner(own, kind, capsys):
+    counts = []
+    for passes in (1, 2):
+        refiner = [
+            f'model.bbox_head.refiner.{part}' for part in (f'type={kind}', f'passes={passes}')
+        ]
+        run('get_flops', own / 'own.py', '--num-images', 1, '--cfg-options', *refiner)
+        number, unit = re.search(r'Flops: ([\d.]+)([MG])', capsys.readouterr().out).groups()
+        counts.append(float(number) * dict(M=1e6, G=1e9)[unit])
+    # In a pass, each vertex of 100 shapes goes through each layer once. The layer that takes the
+    # mean of a contour's vertices, and those that serve all passes, add little or nothing.
+    model = MODELS.build(dict(type=kind, in_channels=4, stride=8))
+    each = sum(layer.weight.numel() for layer in (model.embed, *model.mix))
+    vertices = getattr(model, 'vertices', 24)
+    assert counts[1] - counts[0] == pytest.approx(100 * vertices * each, rel=0.1)
+
+
+def test_test_time_augmentation_is_refused_by_name(own, monkeypatch):
+    arguments = [own / 'own.py', own / 'work/epoch_2.pth', '--work-dir', own / 'tta', '--tta']
+    monkeypatch.setattr(sys, 'argv', ['test.py', *map(str, arguments)])
+    monkeypatch.setenv('LOCAL_RANK', '0')
+    with pytest.raises(InputError, match='--tta'), pytest.warns(UserWarning, match='tta_'):
+        runpy.run_path(str(TOOL_DIR / 'test.py'), run_name='__main__')
 
 
 def test_an_unknown_tool_lists_the_known():
