@@ -7,11 +7,13 @@ shorten_waits()  # Before anything imports torch.
 keep_freed_memory()
 
 from .mmcv_ops import provide_ops  # noqa: E402
+from .new_python import provide_find_loader  # noqa: E402
 from .noise import silence_known_warnings  # noqa: E402
 from .quick_import import MMDET_PARTS, import_quickly, register_sharding  # noqa: E402
 
 silence_known_warnings()
 provide_ops()
+provide_find_loader()
 import_quickly('mmengine.runner')
 
 from .checkpoint_loading import load_checkpoint, register_loaders  # noqa: E402

@@ -13,7 +13,7 @@ def resample(rings: Tensor, vertices: int) -> Tensor:
     edges = rings.roll(-1, 1) - rings
     lengths = edges.square().sum(2).add(EPS).sqrt()
     # As a product, since torch has no deterministic `cumsum` on CUDA.
-    ends = lengths @ torch.ones(int(rings.shape[1]), int(rings.shape[1])).to(rings).triu()
+    ends = lengths @ rings.new_ones(int(rings.shape[1]), int(rings.shape[1])).triu()
     along = ends[:, -1:] * torch.arange(vertices, device=rings.device) / vertices
     # ONNX has no `searchsorted`.
     edge = (ends[:, None, :-1] <= along[..., None]).sum(2)

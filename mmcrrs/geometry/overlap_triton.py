@@ -17,8 +17,9 @@ OPTIONS = dict(num_warps=2, enable_fp_fusion=False)
 TILE = dict(rows=8, columns=32)
 
 
+# Triton reads annotations too, and on Python 3.10 it refuses those from `typing`.
 @triton.jit
-def _edges(ring: tl.tensor, count: tl.tensor, edge: tl.tensor, origin: tl.tensor) -> Any:
+def _edges(ring: tl.tensor, count: tl.tensor, edge: tl.tensor, origin: tl.tensor) -> tuple:
     """x0, y0, x1, y1 from an origin. An edge past the last has no length, and adds nothing."""
     start = tl.where(edge < count, edge, 0)
     end = tl.where(edge + 1 < count, edge + 1, 0)
@@ -28,22 +29,22 @@ def _edges(ring: tl.tensor, count: tl.tensor, edge: tl.tensor, origin: tl.tensor
 
 
 @triton.jit
-def _ratio(top: tl.tensor, bottom: tl.tensor) -> Any:
+def _ratio(top: tl.tensor, bottom: tl.tensor) -> tl.tensor:
     return top / tl.where(bottom == 0, 1.0, bottom)
 
 
 @triton.jit
-def _share(top: tl.tensor, bottom: tl.tensor) -> Any:
+def _share(top: tl.tensor, bottom: tl.tensor) -> tl.tensor:
     return tl.minimum(tl.maximum(_ratio(top, bottom), 0.0), 1.0)
 
 
 @triton.jit
-def _sign(value: tl.tensor) -> Any:
+def _sign(value: tl.tensor) -> tl.tensor:
     return (value > 0).to(value.dtype) - (value < 0).to(value.dtype)
 
 
 @triton.jit
-def _height(x: tl.tensor, x0: tl.tensor, y0: tl.tensor, x1: tl.tensor, y1: tl.tensor) -> Any:
+def _height(x: tl.tensor, x0: tl.tensor, y0: tl.tensor, x1: tl.tensor, y1: tl.tensor) -> tl.tensor:
     return y0 + _share(x - x0, x1 - x0) * (y1 - y0)
 
 

@@ -4,15 +4,17 @@ from collections import OrderedDict
 
 import pytest
 import torch
-from mmengine.device import get_device, utils
+from mmengine.device import utils
 from support import tiny_config
 from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from mmcrrs import PolygonInferencer
 from mmcrrs.compat.checkpoint_saving import make_portable
 from mmcrrs.compat.device import choose_device
 from mmcrrs.engine.running import build_runner
 from mmcrrs.errors import InputError
+from mmcrrs.models import ContourRefiner
 
 
 @pytest.fixture
@@ -35,11 +37,32 @@ def test_a_mac_trains_tests_and_predicts_on_its_cpu(machine, trained, scenes, tm
 
 @pytest.mark.parametrize(
     ('found', 'asked', 'used'),
-    [('mps', 'mps', 'mps'), ('cuda', '', 'cuda'), ('cuda', 'cpu', 'cpu')],
+    [('meta', '', 'meta'), ('cpu', 'meta', 'meta'), ('cuda', 'cpu', 'cpu')],
 )
-def test_a_device_can_be_asked_for(found, asked, used, machine):
+def test_the_model_goes_to_the_device_asked_for(found, asked, used, machine, scenes, tmp_path):
+    """torch's `meta` device stands in for a GPU."""
     machine(found, asked)
-    assert get_device() == used
+    model = build_runner(tiny_config(scenes, tmp_path)).model
+    assert {weight.device.type for weight in model.parameters()} == {used}
+
+
+def test_a_refiners_passes_copy_nothing_to_the_device():
+    """Each such copy makes the CPU wait until the GPU has done all earlier work."""
+    refiner, copied = ContourRefiner(4, 8).to('meta'), []
+    maps, stars = [torch.ones(1, 4, 8, 8, device='meta')], torch.ones(3, 26, device='meta')
+    image = torch.zeros(3, dtype=torch.long, device='meta')
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            out = operator(*args, **(kwargs or {}))
+            if getattr(out, 'is_meta', False):
+                copied.extend(a.shape for a in args if getattr(a, 'is_cpu', False) and a.ndim)
+            return out
+
+    refiner._refine(maps, stars, image)  # The first call may fill caches.
+    with Watch():
+        refiner._refine(maps, stars, image)
+    assert copied == []
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import typing
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -32,8 +34,10 @@ def test_they_compile(name, capability, tmp_path, monkeypatch):
     triton = pytest.importorskip('triton')
     from triton.backends.compiler import GPUTarget
 
-    from mmcrrs.geometry import overlap_triton
-
+    with monkeypatch.context() as patch:
+        patch.setattr(typing, 'Any', typing.NoReturn)  # In Python 3.10 it is no class either.
+        spec = find_spec('mmcrrs.geometry.overlap_triton')
+        spec.loader.exec_module(overlap_triton := module_from_spec(spec))
     monkeypatch.setenv('TRITON_CACHE_DIR', str(tmp_path))
     kernel = getattr(overlap_triton, name)
     for real in ('*fp32', '*fp64'):
