@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 import torch
+from answers import give_answers
 from mmdet.registry import MODELS
 from support import CONFIGS, tiny_config, write_coco
 
@@ -56,15 +57,18 @@ def test_the_box_baseline_is_stock_yolox():
 
 @pytest.mark.modern
 @pytest.mark.parametrize('name', NAMES)
-def test_every_ablation_trains_and_validates(name, scenes, tmp_path):
-    # With no threshold, even an untrained model sends detections through NMS and the metric.
+def test_every_ablation_trains_and_validates(name, scenes, tmp_path, monkeypatch):
+    # With no threshold, even an untrained model sends detections through NMS.
     options = {
         'model.test_cfg.score_thr': 0.0,
         'default_hooks.checkpoint.save_best': None,
         'train_dataloader.dataset.indices': 8,
     }
     cfg = tiny_config(scenes, tmp_path, f'ablations/{name}.py', options)
-    assert 0 <= run_training(cfg)['polygon/mAP'] <= 1
+    counts, score = give_answers(monkeypatch), run_training(cfg)['polygon/mAP']
+    # An object's exact box is still no exact outline.
+    assert 0.1 < score < 0.9 if name == 'box_yolox' else score == pytest.approx(1)
+    assert min(counts) > 0
 
     saved = torch.load(tmp_path / 'epoch_1.pth', weights_only=True)
     bias = saved['state_dict']['bbox_head.multi_level_conv_reg.0.bias']
@@ -77,9 +81,13 @@ def test_every_ablation_trains_and_validates(name, scenes, tmp_path):
     assert all(0 < value < math.inf for record in history.values() for value in record.values())
 
 
-def test_the_plus_recipe_trains_its_refiner_and_predicts_from_its_checkpoint(scenes, tmp_path):
+def test_the_plus_recipe_trains_its_refiner_and_predicts_from_its_checkpoint(
+    scenes, tmp_path, monkeypatch
+):
     cfg = tiny_config(scenes, tmp_path, 'yolox_s_crrs_plus.py', {'model.test_cfg.score_thr': 0.0})
-    assert 0 <= run_training(cfg)['polygon/mAP'] <= 1
+    counts = give_answers(monkeypatch)
+    assert run_training(cfg)['polygon/mAP'] == pytest.approx(1)
+    assert min(counts) > 0
     assert read_history(tmp_path)[1]['dwa/loss/refined_1'] > 0
     saved = torch.load(tmp_path / 'epoch_1.pth', weights_only=True)
     assert saved['state_dict']['bbox_head.refiner.correct.weight'].ne(0).all()
@@ -90,7 +98,7 @@ def test_the_plus_recipe_trains_its_refiner_and_predicts_from_its_checkpoint(sce
 
 
 @pytest.mark.modern
-def test_the_mask_peer_trains_and_its_masks_are_scored(tmp_path):
+def test_the_mask_peer_trains_and_its_masks_are_scored(tmp_path, monkeypatch):
     shape = dict(segmentation=[[10, 10, 80, 15, 40, 70]], bbox=[10, 10, 70, 60], area=2025)
     data = write_coco(tmp_path, [shape], categories=[dict(id=1, name='person')])
     options = {
@@ -107,4 +115,6 @@ def test_the_mask_peer_trains_and_its_masks_are_scored(tmp_path):
     cfg = load_config('resnet18_rtmdet_ins_cpu.py', options, work_dir=tmp_path, max_epochs=6)
     assert cfg.default_hooks.mosaic_off.switch_epoch == 5
     cfg.default_hooks.checkpoint = None
-    assert 0 <= run_training(cfg)['polygon/mAP'] <= 1
+    counts = give_answers(monkeypatch)
+    assert run_training(cfg)['polygon/mAP'] >= 0.9  # Whole pixels miss the outline by a little.
+    assert set(counts) == {3}

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 import torch
+from answers import give_answers
 from mmdet.registry import MODELS
 from support import CONFIGS, ROOT, tiny_config
 
@@ -36,12 +37,13 @@ def saved(tmp_path, monkeypatch):
     MODELS.module_dict.pop('TipDistanceLoss', None)
 
 
-def test_a_loss_is_swapped_in_three_lines(saved, scenes, tmp_path):
+def test_a_loss_is_swapped_in_three_lines(saved, scenes, tmp_path, monkeypatch):
     assert len((saved / 'my_swap.py').read_text().splitlines()) == 3
     cfg = tiny_config(scenes, tmp_path / 'run', saved / 'my_swap.py')
     rectangles = MODELS.build(cfg.model).bbox_head.loss_reg.losses[0]
     assert (rectangles.mode, rectangles.theta) == ('siou', 3)
-    assert 0 <= run_training(cfg)['polygon/mAP'] <= 1
+    give_answers(monkeypatch)
+    assert run_training(cfg)['polygon/mAP'] == pytest.approx(1)
 
 
 def test_a_loss_is_added_in_one_class(saved, scenes, tmp_path):

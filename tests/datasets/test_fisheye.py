@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import shapely
+from answers import give_answers
 from mmcv.transforms import Compose
 from mmdet.registry import DATASETS
 from painted import CLASSES, painted_ious, painted_photo, pixels_of, write_painted_set
@@ -170,6 +171,7 @@ def test_the_native_config_trains_at_full_size(tmp_path, monkeypatch):
         'train_dataloader.batch_size': 1,
         'train_dataloader.persistent_workers': False,
     }
+    give_answers(monkeypatch)
     metrics = run_training(tiny_config(tmp_path / 'data', tmp_path / 'run', NATIVE, options))
     assert shapes == [(992, 1280)] * 2
-    assert 0 <= metrics['polygon/mAP'] <= 1
+    assert metrics['polygon/mAP'] == pytest.approx(1)

@@ -7,6 +7,7 @@ import shutil
 import cv2
 import pytest
 import torch
+from answers import give_answers
 from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 from mmengine.runner import runner as stock_runner
@@ -58,7 +59,7 @@ def read_logs(work_dir):
     return ''.join(path.read_text() for path in sorted(work_dir.glob('*/*.log')))
 
 
-def test_the_papers_config_trains_and_validates_at_full_size(tmp_path):
+def test_the_papers_config_trains_and_validates_at_full_size(tmp_path, monkeypatch):
     """Changed only in data root, batch size and length."""
     write_dataset(tmp_path / 'data', images=3, workers=1)
     arguments = [
@@ -70,8 +71,9 @@ def test_the_papers_config_trains_and_validates_at_full_size(tmp_path):
         '1',
     ]
     options = ['--cfg-options', 'train_dataloader.batch_size=1']
+    give_answers(monkeypatch)
     tool('train').main([str(CONFIGS / 'yolox_s_crrs.py'), *arguments, *options])
-    assert 0 <= json.loads((tmp_path / 'metrics.json').read_text())['polygon/mAP'] <= 1
+    assert json.loads((tmp_path / 'metrics.json').read_text())['polygon/mAP'] == pytest.approx(1)
     assert 'DWA weights: rect_0=1.0000' in read_logs(tmp_path)
 
 

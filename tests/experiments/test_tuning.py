@@ -5,6 +5,7 @@ import sys
 from itertools import islice
 
 import pytest
+from answers import give_answers
 from hypothesis import given
 from hypothesis import strategies as st
 from mmdet.registry import DATASETS
@@ -125,5 +126,6 @@ def test_the_best_config_differs_only_in_its_genes_and_trains(
     assert best['model'] == won.model.to_dict()
 
     write_config(tmp_path / 'trial.py', won.to_dict())
+    give_answers(monkeypatch)
     for config in ('work_dirs/tune/best.py', 'trial.py'):
-        assert 0 <= run_training(load_config(config, max_epochs=1))['polygon/mAP'] <= 1
+        assert run_training(load_config(config, max_epochs=1))['polygon/mAP'] == pytest.approx(1)

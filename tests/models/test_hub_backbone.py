@@ -7,6 +7,7 @@ import pytest
 import support
 import torch
 import transformers
+from answers import give_answers
 from lively import assert_same_detections, lively_model
 from safetensors.torch import load_file
 
@@ -101,14 +102,19 @@ def test_a_checkpoint_has_the_frozen_weights_under_the_hubs_names(run, folder):
     torch.testing.assert_close(own, load_file(folder / 'model.safetensors'), atol=0, rtol=0)
 
 
-def test_it_is_tested_without_its_backbones_files(run, scenes, tmp_path):
-    cfg = support.dino_config(scenes, tmp_path, run[0].parent / 'backbone')
-    assert 0 <= run_test(cfg, run[0])['polygon/mAP'] <= 1
+def test_it_is_tested_without_its_backbones_files(run, folder, scenes, tmp_path, monkeypatch):
+    stock, seen = HubBackbone.features, []
+    monkeypatch.setattr(HubBackbone, 'features', lambda *a: seen.append(stock(*a)) or seen[-1])
+    for backbone in (run[0].parent / 'backbone', folder):
+        run_test(support.dino_config(scenes, tmp_path, backbone), run[0])
+    without, beside = torch.cat(seen).chunk(2)
+    assert torch.equal(without, beside)
 
 
-def test_it_resumes_without_its_backbones_files(run, scenes, tmp_path):
+def test_it_resumes_without_its_backbones_files(run, scenes, tmp_path, monkeypatch):
     cfg = support.dino_config(scenes, tmp_path, run[0].parent / 'backbone', max_epochs=4)
-    assert 0 <= run_training(cfg, str(run[0]))['polygon/mAP'] <= 1
+    give_answers(monkeypatch)
+    assert run_training(cfg, str(run[0]))['polygon/mAP'] == pytest.approx(1)
 
 
 def test_by_default_it_predicts_as_it_is_tested(run):
