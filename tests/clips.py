@@ -23,11 +23,10 @@ def scene(tick):
 def make(path, codec='libx264', ticks=STEADY, sound=None, options=None, format=None, **settings):
     """A panning picture, with 5 seconds of silence if `sound` names a codec."""
     with av.open(str(path), 'w', format, options or {}) as container:
-        stream = container.add_stream(codec, 10, {'g': '10', **settings})
-        stream.width, stream.height = 64, 48
-        stream.pix_fmt = 'yuvj420p' if codec == 'mjpeg' else 'yuv420p'
+        stream = container.add_stream(codec, 10, {'g': '10', **settings}, width=64, height=48)
+        stream.codec_context.pix_fmt = 'yuvj420p' if codec == 'mjpeg' else 'yuv420p'
         if codec == 'libx265':
-            stream.options = {'x265-params': 'log-level=none:keyint=10:pools=none'}
+            stream.codec_context.options = {'x265-params': 'log-level=none:keyint=10:pools=none'}
         audio = sound and container.add_stream(sound, 48000, layout='mono')
         for tick in ticks:
             frame = av.VideoFrame.from_ndarray(scene(tick), format='bgr24')

@@ -124,6 +124,7 @@ class _Visit(socketserver.StreamRequestHandler):
         with av.open(SimpleNamespace(write=write), 'w', kind, dict(flush_packets='1')) as container:
             options = dict(tune='zerolatency', preset='ultrafast', g='5') if '264' in codec else {}
             stream = container.add_stream(codec, FPS, options, width=128, height=32)
-            stream.pix_fmt, stream.thread_count = 'yuv420p' if options else 'yuvj420p', 1
+            stream.codec_context.pix_fmt = 'yuv420p' if options else 'yuvj420p'
+            stream.codec_context.thread_count = 1
             for frame in self.server.frames():
                 container.mux(stream.encode(frame))

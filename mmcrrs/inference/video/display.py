@@ -30,19 +30,16 @@ class Display:
     """Turns one stream's frames into BGR arrays, upright and with square pixels."""
 
     def __init__(self, stream: 'av.VideoStream') -> None:
-        from av.video.reformatter import VideoReformatter
-
         self._decoder = stream.codec_context
         # A container's word on the shape of a pixel overrules the codec's, which may change midway.
         stated = stream.sample_aspect_ratio
         self._stated = stated if stated != self._decoder.sample_aspect_ratio else None
-        self._converter = VideoReformatter()  # Kept, as setting one up costs more than a frame.
         self._matrix: np.ndarray | None = None
 
     def __call__(self, frame: 'av.VideoFrame') -> np.ndarray:
         if self._matrix is None:
             self._matrix = _display_matrix(frame)
-        image = self._converter.reformat(frame, format='bgr24', threads=1).to_ndarray()
+        image = frame.reformat(format='bgr24', threads=1).to_ndarray()
         shape = float(self._stated or self._decoder.sample_aspect_ratio or 1)
         # One side grows, as in a browser, so that no detail is lost.
         size = round(frame.width * max(shape, 1)), round(frame.height / min(shape, 1))

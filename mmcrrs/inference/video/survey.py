@@ -117,8 +117,8 @@ def survey(path: Path) -> Survey:
 
     complaints = Complaints()
     with opened(path, complaints) as (container, stream):
-        if stream.width:
-            check_image_size(stream.width, stream.height)
+        if stream.codec_context.width:
+            check_image_size(stream.codec_context.width, stream.codec_context.height)
         if container.format.name.startswith('mov'):
             complaints.errors.clear()  # Cameras leave harmless faults in its header.
         tally = _Tally(container, stream)

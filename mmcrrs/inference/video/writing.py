@@ -1,6 +1,7 @@
 """Writing a video that opens however the run ends."""
 
 import io
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
@@ -23,13 +24,14 @@ _TICK = Fraction(1, 90_000)
 # A frame's duration has 31 bits, so a pause of more than 6 hours is cut to that.
 _MAX_STEP = int(6 * 3600 / _TICK)
 # Without B-frames or a look ahead, a frame leaves the encoder at once and needs no later one. Each
-# key frame repeats the headers, so that another run's frames can follow it.
+# key frame repeats the headers, so that another run's frames can follow it. With CABAC and
+# deblocking put back, the quickest preset gives about as good a file as slower ones.
 _H264 = {
-    'preset': 'superfast',
+    'preset': 'ultrafast',
     'tune': 'zerolatency',
-    'crf': '21',
+    'crf': '22',
     'colorspace': 'smpte170m',
-    'x264-params': 'repeat-headers=1',
+    'x264-params': 'repeat-headers=1:cabac=1:deblock=0,0',
 }
 # Each frame is a fragment, written when the next frame tells its duration. The trailer would list
 # them all, and so need memory for each.
@@ -90,9 +92,11 @@ class _Fragments:
         self._bytes = io.BytesIO()
         self._container = av.open(SimpleNamespace(write=self._bytes.write), 'w', 'mp4', _FRAGMENTS)
         rate = Fraction(fps).limit_denominator(10_000)
-        self._stream = self._container.add_stream('libx264', rate, _H264, time_base=_TICK)
-        self._stream.width, self._stream.height = width + width % 2, height + height % 2
-        self._stream.pix_fmt = 'yuv420p'
+        self._size = width, height = width + width % 2, height + height % 2
+        self._stream = self._container.add_stream(
+            'libx264', rate, _H264, time_base=_TICK, width=width, height=height
+        )
+        weakref.finalize(self, self._container.close)  # PyAV 17 aborts if the collector does it.
         self._converter = VideoReformatter()
         self._step = min(max(round(1 / fps / _TICK), 1), _MAX_STEP)
         self._last_tick: int | None = None
@@ -128,7 +132,7 @@ class _Fragments:
     def encode(self, image: np.ndarray, time: float) -> bytes:
         import av
 
-        image = np.ascontiguousarray(_fitted(image, self._stream.width, self._stream.height))
+        image = np.ascontiguousarray(_fitted(image, *self._size))
         frame = av.VideoFrame.from_numpy_buffer(image, format='bgr24')
         frame = self._converter.reformat(frame, format='yuv420p', threads=1)
         tick = round(time / _TICK) - self._skipped
@@ -196,7 +200,8 @@ class VideoWriter:
         with atomic_path(self.path) as partial, partial.open('wb') as file:
             if self.count:
                 with opened(self.path) as (_, stream):
-                    fragments = _Fragments(stream.width, stream.height, self._fps)
+                    codec = stream.codec_context
+                    fragments = _Fragments(codec.width, codec.height, self._fps)
                     file.writelines(fragments.copy(stream, self.count))
             else:
                 fragments = _Fragments(size[0], size[1], self._fps)

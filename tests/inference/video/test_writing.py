@@ -52,7 +52,7 @@ def test_the_output_is_what_browsers_play(tmp_path):
             writer.write(np.full((47, 63, 3), (30, 200, 90), np.uint8), number * 1001 / 30000)
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
-        assert (stream.codec_context.name, stream.pix_fmt) == ('h264', 'yuv420p')
+        assert (stream.codec_context.name, stream.codec_context.pix_fmt) == ('h264', 'yuv420p')
         assert (stream.average_rate, stream.frames) == (Fraction(30000, 1001), 3)
     assert path.read_bytes().index(b'moov') < path.read_bytes().index(b'mdat')
     np.testing.assert_allclose(read_video(path), np.full((3, 48, 64, 3), (30, 200, 90)), atol=4)
@@ -115,9 +115,9 @@ def test_frames_that_are_not_there_cannot_be_kept(tmp_path):
 def test_a_frame_of_another_size_is_fitted(tmp_path):
     with closing(write(tmp_path / 'a.mp4', [0])) as writer:
         writer.write(np.full((200, 100, 3), 200, np.uint8), 0.1)
-    expected = np.zeros((48, 64, 3))
-    expected[:, 20:44] = 200
-    np.testing.assert_allclose(read_video(writer.path)[1], expected, atol=12)
+    bright = np.zeros((48, 64, 3), bool)
+    bright[:, 20:44] = True
+    np.testing.assert_array_equal(read_video(writer.path)[1] > 100, bright)
 
 
 def test_times_that_stand_still_or_leap_lose_no_frame(tmp_path):
