@@ -1,4 +1,4 @@
-"""Read a lens and a pose from a calibration file: WoodScape's, OpenCV's, ROS's or Kalibr's."""
+"""Read a lens and a pose from a calibration file, and write a lens to one."""
 
 import json
 import re
@@ -7,45 +7,37 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
-from xml.etree import ElementTree
 
 import numpy as np
-import yaml
 
 from ..errors import InputError, naming
-from .lens import Lens, OpenCVFisheyeLens, PolynomialLens
+from .conventions import build_lens
+from .documents import PARSERS, Record
+from .lens import Lens, MatrixLens, PolynomialLens
+from .omni import ScaramuzzaLens, SphereLens
 from .pose import Pose
 
+CALIBRATION_SUFFIXES = tuple(PARSERS)
 #: Real files take under 1 KB, or some hundred KB when OpenCV stores the board's corners too.
 MAX_CALIBRATION_BYTES = 4 * 2**20
-# What ROS, Kalibr, OpenCV, RealSense and COLMAP call the model of `cv2.fisheye`, less punctuation.
-_FISHEYE_MODELS = (
-    'equidistant',
-    'equi',
-    'fisheye',
-    'kannalabrandt',
-    'kannalabrandt4',
-    'opencvfisheye',
+# The least focal length, in pixels and as a share of the shorter side. A lens that fits all 360°
+# into that side has 0.16.
+_MIN_FOCAL, _MIN_FOCAL_SHARE = 2, 0.04
+# A calibration that gives no size fits an image whose middle is this share of it from the centre.
+_MAX_OFF_CENTRE = 0.06
+_KALIBR_CAMERA = re.compile(r'cam\d+')
+_ORB_SLAM_KEY = re.compile(r'camera(\d*)\.(.+)')
+# What calibrations say and label files do not, also when they are cut short or of an unknown form.
+_CALIBRATION_WORDS = re.compile(
+    r'intrinsic|camera_?matrix|distortion|dist_?coef|_parameters|\b(K|fx)"?\s*:|<K[ >]'
+    r'|\A\s*#.*\s+\d+ +-\d',
+    re.IGNORECASE,
 )
-_MODEL_KEYS = ('distortion_model', 'camera_model', 'model', 'model_type')
-_CAMERA_NAME = re.compile(r'cam\d+')
-Record = dict[str, Any]
 T = TypeVar('T')
 
 
-def _read(path: str | Path, build: Callable[[Record], T]) -> T:
-    with naming(path):
-        file, camera = _split_camera(Path(path))
-        if file.stat().st_size > MAX_CALIBRATION_BYTES:
-            raise InputError(f'a calibration may take {MAX_CALIBRATION_BYTES // 2**20} MiB at most')
-        parse = _PARSERS.get(file.suffix.lower())
-        if parse is None:
-            raise InputError(f'a calibration file must end in one of {", ".join(_PARSERS)}')
-        return _parse(parse, file.read_bytes(), camera, build)
-
-
 def read_lens(path: str | Path) -> Lens:
-    """Read a WoodScape, `cv2.FileStorage`, ROS `camera_info` or Kalibr camchain file.
+    """Read a calibration of WoodScape, OpenCV, ROS, Kalibr, Camodocal, ORB-SLAM3 or OCamCalib.
 
     `camchain.yaml#cam1` picks one camera of several. Pinhole calibrations are refused.
     """
@@ -57,8 +49,22 @@ def read_pose(path: str | Path) -> Pose | None:
     return _read(path, _pose)
 
 
+def looks_like_calibration(path: Path) -> bool:
+    """Whether a file is meant as a calibration, even if it cannot be read as one."""
+    with naming(path), path.open('rb') as file:
+        data = file.read(MAX_CALIBRATION_BYTES)
+    return bool(_CALIBRATION_WORDS.search(data.decode(json.detect_encoding(data), 'replace')))
+
+
 def fit_lens(lens: Lens, size: tuple[int, int], advice: str = '') -> Lens:
     """The lens at an image's width and height, which must have its proportions."""
+    if isinstance(lens, MatrixLens) and lens.size_guessed:
+        if abs(np.divide(lens.center, size) - 0.5).max() > _MAX_OFF_CENTRE:
+            raise InputError(
+                f'it is {size[0]}x{size[1]}, but its calibration gives no size and has its centre '
+                f'at ({lens.cx:.0f}, {lens.cy:.0f}). Add image_width and image_height to that file.'
+            )
+        return replace(lens, width=size[0], height=size[1], size_guessed=False)
     if abs(size[0] * lens.height / (size[1] * lens.width) - 1) > 0.02:
         raise InputError(
             f'it is {size[0]}x{size[1]}, but its calibration is of a {lens.width}x{lens.height} '
@@ -67,9 +73,20 @@ def fit_lens(lens: Lens, size: tuple[int, int], advice: str = '') -> Lens:
     return lens.resized(*size)
 
 
+def _read(path: str | Path, build: Callable[[Record], T]) -> T:
+    with naming(path):
+        file, camera = _split_camera(Path(path))
+        if file.stat().st_size > MAX_CALIBRATION_BYTES:
+            raise InputError(f'a calibration may take {MAX_CALIBRATION_BYTES // 2**20} MiB at most')
+        parse = PARSERS.get(file.suffix.lower())
+        if parse is None:
+            raise InputError(f'a calibration file must end in one of {", ".join(PARSERS)}')
+        return _parse(parse, file.read_bytes(), camera, build)
+
+
 def _split_camera(path: Path) -> tuple[Path, str | None]:
     name, _, camera = path.name.rpartition('#')
-    if Path(name).suffix.lower() in _PARSERS and path.suffix.lower() not in _PARSERS:
+    if Path(name).suffix.lower() in PARSERS and path.suffix.lower() not in PARSERS:
         return path.with_name(name), camera.lower()
     return path, None
 
@@ -83,21 +100,30 @@ def _parse(
     documents = [document for document in parse(text) if document]
     if not documents:
         raise InputError('expected a mapping of calibration values')
-    lenses = {build(_pick_camera(_record(document), camera)) for document in documents}
+    lenses = {build(_pick_camera(Record(document), camera)) for document in documents}
     if len(lenses) > 1:
         raise InputError(f'its messages describe {len(lenses)} different lenses; keep one message')
     return lenses.pop()
 
 
-def _record(document: Any) -> Record:
-    if not isinstance(document, dict):
-        raise InputError('expected a mapping of calibration values')
-    return {str(key).lower(): value for key, value in document.items()}
+def _cameras(record: Record) -> dict[str, Any]:
+    """The cameras of a Kalibr chain or of ORB-SLAM3's settings, by name."""
+    cameras = {key: value for key, value in record.values.items() if _KALIBR_CAMERA.fullmatch(key)}
+    groups: dict[str, dict[str, Any]] = {}
+    for match in filter(None, map(_ORB_SLAM_KEY.fullmatch, record.values)):
+        name = 'camera_type' if match[2] == 'type' else match[2]
+        groups.setdefault(match[1], {})[name] = record.values[match[0]]
+    # `Camera.` holds what the cameras share, and in older settings the first camera too.
+    shared = record.values | groups.get('', {})
+    numbered = {
+        f'camera{number or 1}': shared | own for number, own in groups.items() if 'fx' in own
+    }
+    return cameras or numbered
 
 
 def _pick_camera(record: Record, camera: str | None) -> Record:
-    """One camera of a Kalibr chain. Any other record is its own only camera."""
-    names = [key for key in record if _CAMERA_NAME.fullmatch(key)]
+    """One camera of several. Any other record is its own only camera."""
+    names = list(cameras := _cameras(record))
     if camera is None and len(names) > 1:
         raise InputError(
             f'it has the cameras {", ".join(names)}; pick one by adding its name to the path, '
@@ -105,20 +131,27 @@ def _pick_camera(record: Record, camera: str | None) -> Record:
         )
     if camera is not None and camera not in names:
         raise InputError(f'it has no camera {camera!r}; it names {", ".join(names) or "none"}')
-    return _record(record[camera or names[0]]) if names else record
+    return Record(cameras[camera or names[0]]) if names else record
 
 
 def _lens(record: Record) -> Lens:
-    if 'intrinsic' in record:
-        return _woodscape_lens(_record(record['intrinsic']))
-    return _as_published(_opencv_lens(record), record)
+    lens, step = build_lens(record), 1e-4
+    with np.errstate(all='ignore'):
+        moved = lens.project([[step, 0, 1], [0, step, 1]]) - lens.center
+        focal = np.linalg.norm(moved, axis=1).min() / step
+    if not focal >= max(_MIN_FOCAL, _MIN_FOCAL_SHARE * min(lens.width, lens.height)):
+        unit = 'image widths' if focal < 0.7 else 'millimetres'
+        raise InputError(
+            f'a focal length of {focal:.3g} px is too short for a {lens.width}x{lens.height} '
+            f'image. It may be in {unit}: give it in pixels'
+        )
+    return lens
 
 
 def _pose(record: Record) -> Pose | None:
-    if not record.get('extrinsic'):
+    if not (extrinsic := record.section('extrinsic')).values:
         return None
-    extrinsic = _record(record['extrinsic'])
-    return Pose(*(tuple(_numbers(extrinsic, key)) for key in ('quaternion', 'translation')))
+    return Pose(*(tuple(extrinsic.numbers(key)) for key in ('quaternion', 'translation')))
 
 
 def woodscape_intrinsic(lens: PolynomialLens) -> dict[str, Any]:
@@ -135,157 +168,23 @@ def woodscape_intrinsic(lens: PolynomialLens) -> dict[str, Any]:
     }
 
 
-def _woodscape_lens(intrinsic: dict[str, Any]) -> PolynomialLens:
-    model = intrinsic.get('model', 'radial_poly')
-    if model != 'radial_poly':
-        raise InputError(f"the lens model must be 'radial_poly', got {model!r}")
-    order = int(_number(intrinsic, 'poly_order', 4))
-    return PolynomialLens(
-        _pixels(_number(intrinsic, 'width')),
-        _pixels(_number(intrinsic, 'height')),
-        tuple(_number(intrinsic, f'k{power}') for power in range(1, order + 1)),
-        *(_number(intrinsic, key) for key in ('cx_offset', 'cy_offset', 'aspect_ratio')),
-    )
-
-
-def _opencv_lens(record: Record) -> OpenCVFisheyeLens:
-    distortion = _distortion(record)
-    fx, skew, cx, _, fy, cy = _camera_matrix(record)[:6]
-    return OpenCVFisheyeLens(*_image_size(record), fx, fy, cx, cy, distortion, skew)
-
-
-def _names_a_fisheye(record: Record) -> bool:
-    """Whether the record says that it is a fisheye. One that names another model is refused."""
-    models = {key: str(record[key]) for key in _MODEL_KEYS if record.get(key)}
-    if 'distortion_model' in models:
-        # The model of distortion decides. Kalibr's fisheye is a `pinhole` that is `equidistant`.
-        projection = models.get('camera_model', '')
-        other = projection.lower() in ('omni', 'ds', 'eucm')
-        key = 'camera_model' if other else 'distortion_model'
-        models = {key: models[key]}
-    for key, model in models.items():
-        if re.sub(r'[\W_]', '', model.lower()) not in _FISHEYE_MODELS:
-            raise InputError(
-                f'its {key} is {model!r}, a pinhole or another model that is not supported; '
-                "calibrate with the 'equidistant' model, as cv2.fisheye does"
-            )
-    # OpenCV's calibration sample writes this switch.
-    switch = str(record.get('fisheye_model', '')).lower()
-    if switch in ('0', '0.0', 'false'):
-        raise InputError('this is a pinhole calibration; calibrate with cv2.fisheye instead')
-    return bool(models or switch)
-
-
-def _distortion(record: Record) -> tuple[float, ...]:
-    named = _names_a_fisheye(record)
-    terms = _numbers(
-        record, 'D', 'distortion_coefficients', 'distortion_coeffs', 'dist_coeffs', 'distCoeffs'
-    )
-    if len(terms) > 4 and not named:
-        raise InputError(
-            f'with {len(terms)} coefficients and no model this is a pinhole calibration; calibrate '
-            "with cv2.fisheye instead, or if you did, set distortion_model to 'equidistant'"
-        )
-    # ROS drivers pad the four terms with zeros, to the length of a pinhole's.
-    return tuple(terms if any(terms[4:]) else terms[:4])
-
-
-def _camera_matrix(record: Record) -> list[float]:
-    matrix = _numbers(record, 'K', 'camera_matrix', 'cameraMatrix', 'intrinsics')
-    if 'intrinsics' in record and len(matrix) == 4:
-        fx, fy, cx, cy = matrix
-        return [fx, 0, cx, 0, fy, cy, 0, 0, 1]
-    if len(matrix) != 9 or [matrix[3], *matrix[6:]] != [0, 0, 0, 1]:
-        raise InputError(
-            f'the camera matrix must be [fx, skew, cx, 0, fy, cy, 0, 0, 1], got {matrix[:12]}'
-        )
-    return matrix
-
-
-def _image_size(record: Record) -> tuple[int, int]:
-    if record.keys() & {'image_size', 'imagesize', 'resolution'}:
-        size = _numbers(record, 'image_size', 'imageSize', 'resolution')
-    else:
-        size = _numbers(record, 'image_width', 'width') + _numbers(record, 'image_height', 'height')
-    if len(size) != 2:
-        raise InputError(f'the image size must be a width and a height, got {size[:12]}')
-    return _pixels(size[0]), _pixels(size[1])
-
-
-def _as_published(lens: OpenCVFisheyeLens, record: Record) -> OpenCVFisheyeLens:
-    """ROS calibrates the whole sensor, and its images are the `roi`, binned. Zeros mean neither."""
-    roi = _record(record.get('roi') or {})
-    x, y, width, height = (
-        _pixels(_number(roi, key, 0)) for key in ('x_offset', 'y_offset', 'width', 'height')
-    )
-    width, height = width or lens.width, height or lens.height
-    if min(x, y) < 0 or x + width > lens.width or y + height > lens.height:
-        raise InputError(
-            f'its roi of {width}x{height} at ({x}, {y}) is not inside its '
-            f'{lens.width}x{lens.height} image'
-        )
-    bin_x, bin_y = (_pixels(_number(record, key, 0)) or 1 for key in ('binning_x', 'binning_y'))
-    width, height = width // bin_x, height // bin_y
-    lens = replace(lens, width=width * bin_x, height=height * bin_y, cx=lens.cx - x, cy=lens.cy - y)
-    return lens if bin_x == bin_y == 1 else lens.resized(width, height)
-
-
-def _numbers(record: Record, *names: str) -> list[float]:
-    """The flattened numbers under the first of `names` that the record has."""
-    for name in names:
-        if name.lower() in record:
-            value = record[name.lower()]
-            value = value.get('data') if isinstance(value, dict) else value
-            # XML holds a list as text.
-            value = value.split() if isinstance(value, str) else value
-            flat = np.asarray(value, dtype=object).ravel().tolist()
-            if not all(isinstance(item, int | float | str) for item in flat):
-                raise InputError(f'{name} must hold only numbers')
-            return [float(item) for item in flat]
-    raise InputError(f'the key {" or ".join(map(repr, names))} is missing')
-
-
-def _number(record: Record, name: str, default: float | None = None) -> float:
-    numbers = _numbers(record, name) if default is None or name in record else [default]
-    if len(numbers) != 1:
-        raise InputError(f'{name} must be one number')
-    return numbers[0]
-
-
-def _pixels(value: float) -> int:
-    if not float(value).is_integer():
-        raise InputError(f'the image size must be whole pixels, got {value!r}')
-    return int(float(value))
-
-
-def _parse_json(text: str) -> list[Any]:
-    return [json.loads(text)]
-
-
-def _parse_yaml(text: str) -> list[Any]:
-    # The base loader builds only strings, lists and dicts, so it passes over OpenCV's matrix tag.
-    # OpenCV 4 opens its files with a directive that is not YAML.
-    text = text.removeprefix('%YAML:1.0')
-    try:
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            raise InputError('YAML aliases are not supported')  # They can expand without bound.
-        return list(yaml.load_all(text, yaml.BaseLoader))
-    except yaml.YAMLError as error:
-        raise InputError(f'not valid YAML: {error}') from error
-
-
-def _parse_xml(text: str) -> list[Any]:
-    try:
-        root = ElementTree.fromstring(text)
-    except ElementTree.ParseError as error:
-        raise InputError(f'not valid XML: {error}') from error
-    return [{node.tag: node.findtext('data', node.text or '').strip().strip('"') for node in root}]
-
-
-_PARSERS: dict[str, Callable[[str], list[Any]]] = {
-    '.json': _parse_json,
-    '.yaml': _parse_yaml,
-    '.yml': _parse_yaml,
-    '.xml': _parse_xml,
-}
-CALIBRATION_SUFFIXES = tuple(_PARSERS)
+def calibration_of(lens: Lens) -> dict[str, Any]:
+    """The content of a JSON file that `read_lens` reads as `lens`."""
+    if isinstance(lens, PolynomialLens):
+        return {'intrinsic': woodscape_intrinsic(lens)}
+    content: dict[str, Any] = {'image_size': [lens.width, lens.height]}
+    if isinstance(lens, ScaramuzzaLens):
+        return content | {
+            'model_type': 'scaramuzza',
+            'poly_parameters': {f'p{power}': a for power, a in enumerate(lens.coefficients)},
+            'affine_parameters': dict(ac=lens.c, ad=lens.d, ae=lens.e, cx=lens.cx, cy=lens.cy),
+        }
+    assert isinstance(lens, MatrixLens)
+    content.update(K=[lens.fx, lens.skew, lens.cx, 0, lens.fy, lens.cy, 0, 0, 1], D=lens.distortion)
+    if not isinstance(lens, SphereLens):
+        return content
+    if lens.beta != 1:
+        return content | dict(camera_model='eucm', alpha=lens.alpha, beta=lens.beta)
+    if lens.alpha:
+        return content | dict(camera_model='ds', xi=lens.xi, alpha=lens.alpha)
+    return content | dict(camera_model='omni', xi=lens.xi)

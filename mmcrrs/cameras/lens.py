@@ -6,35 +6,33 @@ centres from 0 instead, so their coordinates are 0.5 lower.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import ArrayLike
 
 from ..errors import InputError, require_positive
+from .curve import Curve
 
-# A table this fine starts Newton's method so close that two steps reach rounding error.
-_TABLE_SIZE = 2048
-_NEWTON_STEPS = 2
-_GRID_SEARCHES = 4
 # Straight behind the lens one ray becomes a whole circle, which no outline can follow.
 _MAX_ANGLE = np.radians(170)
+M = TypeVar('M', bound='MatrixLens')
 
 
 @dataclass(frozen=True)
 class Lens(ABC):
-    """A lens whose image radius is a polynomial in the angle off the optical axis."""
+    """A lens whose image radius grows with the angle off the optical axis."""
 
     width: int
     height: int
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if not np.isfinite(value).all():
-                raise InputError(f'{field.name} must be finite, got {value!r}')
+        for name in (own.name for own in fields(self)):
+            if not np.isfinite(value := getattr(self, name)).all():
+                raise InputError(f'{name} must be finite, got {value!r}')
         require_positive('width', self.width)
         require_positive('height', self.height)
 
@@ -43,10 +41,9 @@ class Lens(ABC):
     def center(self) -> tuple[float, float]:
         """Where the optical axis meets the image."""
 
-    @property
     @abstractmethod
-    def _series(self) -> tuple[float, ...]:
-        """The radius as coefficients of 1, θ, θ², ..."""
+    def _radius(self, angle: np.ndarray) -> np.ndarray:
+        """How far from the centre a ray lands that is this many radians off axis."""
 
     @property
     @abstractmethod
@@ -60,34 +57,43 @@ class Lens(ABC):
     @property
     def max_angle(self) -> float:
         """The angle up to which the radius grows, at most π. Past it the model folds back."""
-        return float(_radius_table(self._series)[0][-1])
+        return _radius_curve(self).end
 
     def project(self, rays: ArrayLike) -> np.ndarray:
         """Map rays (..., 3) of any length to points (..., 2).
 
-        The result means nothing for a ray past `max_angle`.
+        A ray past `max_angle` lands where one at that angle does.
         """
         rays = _vectors('rays', rays, 3)
-        off_axis = np.hypot(rays[..., 0], rays[..., 1])
-        radius = polynomial.polyval(np.arctan2(off_axis, rays[..., 2]), self._series)
-        gain = radius / np.where(off_axis > 0, off_axis, 1)
-        return (rays[..., :2] * gain[..., None]) @ self._axes + self.center
+        off_axis = np.hypot(rays[..., :1], rays[..., 1:2])
+        angle = np.minimum(np.arctan2(off_axis, rays[..., 2:]), self.max_angle)
+        outwards = rays[..., :2] / np.where(off_axis > 0, off_axis, 1)
+        return self._offset(angle, outwards) @ self._axes + self.center
 
     def unproject(self, points: ArrayLike) -> np.ndarray:
         """Map points (..., 2) to unit rays (..., 3), which lie at most `max_angle` off axis."""
-        offsets = self._offsets(points)
-        angle = _invert(self._series, np.hypot(offsets[..., 0], offsets[..., 1]))
-        bearing = np.arctan2(offsets[..., 1], offsets[..., 0])
-        sine = np.sin(angle)
-        return np.stack([sine * np.cos(bearing), sine * np.sin(bearing), np.cos(angle)], axis=-1)
+        angle, outwards = self._polar(self._offsets(points))
+        return np.concatenate([np.sin(angle) * outwards, np.cos(angle)], axis=-1)
 
     def angles(self, points: ArrayLike) -> np.ndarray:
         """Radians off axis of points (..., 2). A point that no ray reaches gets `max_angle`."""
-        offsets = self._offsets(points)
-        return _invert(self._series, np.hypot(offsets[..., 0], offsets[..., 1]))
+        return self._polar(self._offsets(points))[0][..., 0]
 
     def _offsets(self, points: ArrayLike) -> np.ndarray:
         return (_vectors('points', points, 2) - self.center) @ np.linalg.inv(self._axes)
+
+    def _angle(self, radius: np.ndarray) -> np.ndarray:
+        """The inverse of `_radius`."""
+        return _radius_curve(self).inverse(radius)
+
+    def _offset(self, angle: np.ndarray, outwards: np.ndarray) -> np.ndarray:
+        """Where (..., 2) rays land, from their angles (..., 1) and unit bearings (..., 2)."""
+        return self._radius(angle) * outwards
+
+    def _polar(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of `_offset`."""
+        radius = np.hypot(offsets[..., :1], offsets[..., 1:])
+        return self._angle(radius), offsets / np.where(radius > 0, radius, 1)
 
 
 @dataclass(frozen=True)
@@ -113,9 +119,8 @@ class PolynomialLens(Lens):
     def center(self) -> tuple[float, float]:
         return self.width / 2 + self.cx_offset, self.height / 2 + self.cy_offset
 
-    @property
-    def _series(self) -> tuple[float, ...]:
-        return (0.0, *self.coefficients)
+    def _radius(self, angle: np.ndarray) -> np.ndarray:
+        return angle * polynomial.polyval(angle, self.coefficients)
 
     @property
     def _axes(self) -> np.ndarray:
@@ -136,11 +141,10 @@ class PolynomialLens(Lens):
 
 
 @dataclass(frozen=True)
-class OpenCVFisheyeLens(Lens):
-    """OpenCV's model: radius = θ·(1 + k1·θ² + k2·θ⁴ + k3·θ⁶ + k4·θ⁸) focal lengths.
+class MatrixLens(Lens):
+    """A lens with OpenCV's camera matrix, whose entries are unchanged, and four distortion terms.
 
-    `fx`, `fy`, `cx`, `cy` and `skew` are the entries of OpenCV's camera matrix, unchanged, and
-    `distortion` is (k1, k2, k3, k4). Unlike `cv2.fisheye`, this also works past 90 degrees.
+    With `size_guessed`, its file gave no size, and the width and height are twice the centre's.
     """
 
     fx: float
@@ -149,6 +153,7 @@ class OpenCVFisheyeLens(Lens):
     cy: float
     distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
     skew: float = 0.0
+    size_guessed: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, 'distortion', tuple(map(float, self.distortion)))
@@ -165,15 +170,10 @@ class OpenCVFisheyeLens(Lens):
         return self.cx + 0.5, self.cy + 0.5
 
     @property
-    def _series(self) -> tuple[float, ...]:
-        k1, k2, k3, k4 = self.distortion
-        return (0.0, 1.0, 0.0, k1, 0.0, k2, 0.0, k3, 0.0, k4)
-
-    @property
     def _axes(self) -> np.ndarray:
         return np.array([[self.fx, 0.0], [self.skew, self.fy]])
 
-    def resized(self, width: int, height: int) -> 'OpenCVFisheyeLens':
+    def resized(self: M, width: int, height: int) -> M:
         sx, sy = width / self.width, height / self.height
         x, y = self.center
         return replace(
@@ -185,7 +185,19 @@ class OpenCVFisheyeLens(Lens):
             cx=x * sx - 0.5,
             cy=y * sy - 0.5,
             skew=self.skew * sx,
+            size_guessed=False,
         )
+
+
+@dataclass(frozen=True)
+class OpenCVFisheyeLens(MatrixLens):
+    """Kannala and Brandt's model: radius = θ·(1 + k1·θ² + k2·θ⁴ + k3·θ⁶ + k4·θ⁸) focal lengths.
+
+    `distortion` is (k1, k2, k3, k4). Unlike `cv2.fisheye`, this also works past 90 degrees.
+    """
+
+    def _radius(self, angle: np.ndarray) -> np.ndarray:
+        return angle * polynomial.polyval(angle * angle, (1.0, *self.distortion))
 
 
 @lru_cache(maxsize=8)
@@ -202,41 +214,9 @@ def _vectors(name: str, values: ArrayLike, size: int) -> np.ndarray:
     return array
 
 
-def _first_turn(series: tuple[float, ...]) -> float:
-    """The first angle at which the radius stops growing, or π.
-
-    This searches ever finer grids, because `polyroots` loses the small roots of a series whose
-    last coefficient is almost zero.
-    """
-    derivative, low, high = polynomial.polyder(series), 0.0, np.pi
-    for _ in range(_GRID_SEARCHES):
-        angles = np.linspace(low, high, _TABLE_SIZE)
-        flat = np.flatnonzero(polynomial.polyval(angles[1:], derivative) <= 0)
-        if not len(flat):
-            break
-        low, high = angles[flat[0] : flat[0] + 2]
-    return float(high)
-
-
 @lru_cache(maxsize=256)
-def _radius_table(series: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Angles over the range in which the radius grows, and their radii."""
-    angles = np.linspace(0, _first_turn(series), _TABLE_SIZE)
-    return angles, polynomial.polyval(angles, series)
-
-
-def _invert(series: tuple[float, ...], radius: np.ndarray) -> np.ndarray:
-    """The angle at which the series reaches `radius`."""
-    angles, radii = _radius_table(series)
-    angle = np.interp(radius, radii, angles)
-    # Where the radius turns, the slope is zero and Newton's method would leap; the table is
-    # already exact enough there, as the radius hardly changes.
-    refine = angle < angles[-2]
-    derivative = polynomial.polyder(series)
-    for _ in range(_NEWTON_STEPS):
-        slope = np.where(refine, polynomial.polyval(angle, derivative), np.inf)
-        angle = angle - (polynomial.polyval(angle, series) - radius) / slope
-    return angle
+def _radius_curve(lens: Lens) -> Curve:
+    return Curve(lens._radius, np.pi)
 
 
 #: The front camera of the example calibration that Valeo publishes with WoodScape.

@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
 from ..pairing import fold, walk_files
-from .calibration import CALIBRATION_SUFFIXES, fit_lens, read_lens, read_pose
+from .calibration import (
+    CALIBRATION_SUFFIXES,
+    fit_lens,
+    looks_like_calibration,
+    read_lens,
+    read_pose,
+)
 from .lens import Lens
 from .pose import Pose
 
@@ -56,17 +61,22 @@ class Cameras:
     def _named(self, image: Path | None) -> Camera:
         if image is None:
             raise InputError(f'it has no name to look for in {self.calibration}: give one file')
-        found = self._files.get(fold(image.stem), [])
+        # A refused calibration stands here by its error, as it may be the one that was meant.
+        found: dict[Camera | InputError, Path] = {}
+        for path in self._files.get(fold(image.stem), []):
+            try:
+                found[self._read(path)] = path
+            except InputError as error:
+                if looks_like_calibration(path):  # A label file can have the same name.
+                    found[error] = path
         if not found:
             raise InputError(f'{self.calibration} holds no calibration named {image.stem}')
-        cameras: dict[Camera, Path] = {}
-        for path in found:
-            with suppress(InputError):  # A label file can have the same name.
-                cameras[self._read(path)] = path
-        if len(cameras) > 1:
-            first, second, *_ = cameras.values()
+        if len(found) > 1:
+            first, second, *_ = found.values()
             raise InputError(f'its calibration could be {first} or {second}: name one folder')
-        return next(iter(cameras), None) or self._read(found[0])
+        if isinstance(camera := next(iter(found)), InputError):
+            raise camera
+        return camera
 
     def of(self, image: str | Path | None, size: tuple[int, int]) -> Camera:
         """The camera of an image or a video, whose frames have this width and height."""

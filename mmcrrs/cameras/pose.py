@@ -3,6 +3,7 @@
 Vehicle coordinates are WoodScape's: x forward, y left and z up, in metres. The ground is z = 0.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,9 @@ import scipy
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+
+#: In metres. From higher up a fisheye makes out nobody, so the unit is the likelier mistake.
+MAX_HEIGHT = 100
 
 
 def looking(heading: float, pitch: float = 0.0, roll: float = 0.0) -> np.ndarray:
@@ -37,11 +41,17 @@ class Pose:
             values = getattr(self, name)
             if len(values) != count or not np.isfinite(values).all():
                 raise InputError(f'{name} must be {count} finite numbers, got {list(values)[:9]}')
-        if abs(np.linalg.norm(self.quaternion) - 1) > 0.05:
-            raise InputError(f'quaternion must have a length of 1, got {list(self.quaternion)}')
-        if self.translation[2] <= 0:
+        if not (length := math.hypot(*self.quaternion)):
+            raise InputError('quaternion must not be all zeros')
+        if abs(length - 1) > 1e-9:
+            object.__setattr__(self, 'quaternion', tuple(q / length for q in self.quaternion))
+        if (height := self.translation[2]) <= 0:
+            raise InputError(f'the camera must be above the ground, but its height is {height:g} m')
+        if height > MAX_HEIGHT:
+            unit, metre = ('millimetres', 1000) if height >= 1000 else ('centimetres', 100)
             raise InputError(
-                f'the camera must be above the ground, but its height is {self.translation[2]:g} m'
+                f'the camera may be up to {MAX_HEIGHT} m high, but its height is {height:g} m. '
+                f'Give its place in metres: if that is {unit}, the height is {height / metre:g}'
             )
 
     @classmethod

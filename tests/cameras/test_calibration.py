@@ -135,7 +135,7 @@ REFUSED = [
     (camchain(dict(distortion_model='none', distortion_coeffs=[])), 'none'),
     (camchain(dict(distortion_model='')), 'pinhole'),
     (camchain(dict(camera_model='omni')), 'omni'),
-    (camchain(dict(camera_model='ds', distortion_model='none')), "'ds'"),
+    (camchain(dict(camera_model='ds', distortion_model='none')), "'ds' model must be .xi, alpha"),
     (camchain(dict(resolution=[848])), 'a width and a height'),
 ]
 

@@ -180,7 +180,8 @@ BAD_FILES = [
     ('j.json', json.dumps({'intrinsic': {**INTRINSIC, 'poly_order': 5}}), "'k5' is missing"),
     ('k.json', json.dumps({'intrinsic': {**INTRINSIC, 'model': 'pinhole'}}), 'radial_poly'),
     ('l.json', ' ' * (MAX_CALIBRATION_BYTES + 1), 'MiB at most'),
-    ('m.txt', ROS, 'must end in'),
+    ('m.ini', ROS, 'must end in'),
+    ('m.txt', ROS, 'five rows of OCamCalib'),
     ('n.json', None, 'No such file'),
 ]
 

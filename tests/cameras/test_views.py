@@ -99,7 +99,7 @@ def test_a_stated_pose_is_woodscapes_extrinsic(tmp_path):
     ('extrinsic', 'cause'),
     [
         (dict(quaternion=[0, 0, 1], translation=[0, 0, 1]), 'quaternion must be 4'),
-        (dict(quaternion=[0, 0, 0, 0], translation=[0, 0, 1]), 'length of 1'),
+        (dict(quaternion=[0, 0, 0, 0], translation=[0, 0, 1]), 'all zeros'),
         (dict(quaternion=[0, 0, 0, 1], translation=[0, 0, -1]), 'above the ground'),
         (dict(quaternion=[0, 0, 0, 1]), "'translation' is missing"),
     ],
