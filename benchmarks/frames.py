@@ -8,8 +8,8 @@ import torch
 from mmcrrs import PolygonInferencer
 from mmcrrs.apis import load_config
 from mmcrrs.checkpoints.format import inference_settings
-from mmcrrs.inference.finding import Finder
-from mmcrrs.inference.network import StarNetwork, load_network
+from mmcrrs.inference.network import load_network
+from mmcrrs.inference.torch_network import TorchNetwork
 from mmcrrs.models import HubBackbone
 from mmcrrs.pixels import read_image
 
@@ -26,7 +26,7 @@ def plus_frame(scratch: Path, precision: str) -> Job:
     inferencer = PolygonInferencer(path, 'cpu', precision=precision)
     image = read_image(scene(scratch))
     planted = planted_outputs(False, 'cpu', 36, objects=20, height=512)
-    head = cast(StarNetwork, inferencer.model).detector.bbox_head
+    head = cast(TorchNetwork, inferencer.model.network).module.detector.bbox_head
     head.register_forward_hook(lambda *_: planted)
     return lambda: inferencer(image)['predictions'][0]
 
@@ -36,10 +36,11 @@ def street_contest(scratch: Path, views: str) -> Contest:
     path = scene(scratch)
     calibration = scratch / 'scene' if views == 'upright' else None
     inferencer = PolygonInferencer('street', 'cpu', views=views, calibration=calibration)
-    network, settings = load_network('street')
+    network, _ = load_network('street')
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     cast(HubBackbone, network.detector.backbone).bfloat16 = False
-    frame = inferencer.pipeline(path)[0]
-    finder = Finder(network, settings, torch.device('cpu'))
-    pictures = [torch.from_numpy(picture[None]) for picture, _ in finder.pictures(frame)]
+    predictor = inferencer.predictor()
+    (frame,) = predictor.open(path).frames()
+    seen = predictor.pictures(frame, predictor.viewer(frame))
+    pictures = [torch.from_numpy(picture[None]) for picture, _ in seen]
     return Contest(lambda: inferencer(path), lambda: list(map(network, pictures)), 1, 3)

@@ -1,20 +1,26 @@
-"""Polygon detection for MMDetection. Importing this registers every part in its registries."""
+"""Polygon detection for fisheye images.
+
+Where MMDetection is installed, importing this registers every part in its registries. Elsewhere it
+still predicts from an ONNX file.
+"""
+
+from importlib.util import find_spec
 
 from .collector import collector_paused
 from .version import __version__
 
 with collector_paused(lasting=True):
-    from . import compat, config, datasets, engine, evaluation, models, visualization
-    from .apis import PolygonInferencer
+    if find_spec('mmdet'):
+        from . import plugin  # noqa: F401
+    from . import apis
+    from .apis import Detections, PolygonInferencer, Predictor, Result, load_model
 
 __all__ = [
+    'Detections',
     'PolygonInferencer',
+    'Predictor',
+    'Result',
     '__version__',
-    'compat',
-    'config',
-    'datasets',
-    'engine',
-    'evaluation',
-    'models',
-    'visualization',
+    'apis',
+    'load_model',
 ]

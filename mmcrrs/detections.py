@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cv2
 import numpy as np
+import shapely
 
 from .errors import InputError
 from .geometry.rings import ring_boxes
@@ -68,10 +68,10 @@ class Detections:
         return np.array(self.classes, str)[self.labels]
 
     def masks(self, size: tuple[int, int]) -> np.ndarray:
-        """The pixels (n, H, W) that each covers, in a frame of this width and height."""
-        masks = np.zeros((len(self), size[1], size[0]), np.uint8)
-        # OpenCV puts pixel centres at whole numbers, and takes fractions in sixteenths.
-        rings = np.round((self.polygons.clip(-1e5, 1e5) - 0.5) * 16).astype(np.int32)
-        for mask, ring in zip(masks, rings, strict=True):
-            cv2.fillPoly(mask, [ring], (1,), cv2.LINE_8, 4)
-        return masks.view(bool)
+        """The pixels (n, H, W) whose centres each covers, in a frame of this width and height."""
+        masks = np.zeros((len(self), size[1], size[0]), bool)
+        corners = np.round(self.bboxes).clip(0, [*size, *size]).astype(int)
+        for mask, ring, (x1, y1, x2, y2) in zip(masks, self.polygons, corners, strict=True):
+            y, x = np.ogrid[y1:y2, x1:x2]
+            mask[y1:y2, x1:x2] = shapely.contains_xy(shapely.Polygon(ring), x + 0.5, y + 0.5)
+        return masks

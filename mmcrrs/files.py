@@ -4,9 +4,11 @@ import itertools
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from .errors import InputError, naming
 
@@ -48,6 +50,23 @@ def atomic_path(path: str | Path, writer: int = 0) -> Iterator[Path]:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Keep other processes from a block that writes this file. A killed one frees it at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = path.with_name(f'.{path.name}.lock')
+    try:
+        held = FileLock(lock, timeout=0).acquire()
+    except Timeout:
+        raise InputError(f'{path}: another process is writing this file') from None
+    try:
+        with held:
+            yield
+    finally:
+        with suppress(OSError):
+            lock.unlink(missing_ok=True)
 
 
 def free_path(path: Path, replaceable: Callable[[Path], bool]) -> Path:

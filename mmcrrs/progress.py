@@ -1,6 +1,6 @@
 """Progress bars that show only on a terminal, and leave no line behind."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import TypeVar
 
 from rich import progress
@@ -9,8 +9,8 @@ from rich.console import Console
 T = TypeVar('T')
 
 
-def track(items: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
+def track(items: Iterable[T], title: str, total: int | None = None) -> Generator[T, None, None]:
     """The items, with a bar on standard error while they are used up."""
     console = Console(stderr=True)
     hidden = not console.is_terminal
-    return progress.track(items, title, total, console=console, transient=True, disable=hidden)
+    yield from progress.track(items, title, total, console=console, transient=True, disable=hidden)

@@ -1,15 +1,17 @@
 """A stand-in network that outlines patches of pure colour exactly, as the oracle for views."""
 
+from unittest import mock
+
 import cv2
 import numpy as np
 import shapely
-import torch
 
+from mmcrrs import PolygonInferencer
 from mmcrrs.cameras.lookup import Camera
-from mmcrrs.inference.finding import Finder
+from mmcrrs.detections import Detections
+from mmcrrs.inference.model import Model
+from mmcrrs.inference.predictor import Predictor
 from mmcrrs.inference.settings import Settings
-from mmcrrs.inference.viewing import Viewer
-from mmcrrs.models.postprocess import Decoded
 
 CLASSES = ['person', 'car', 'traffic light']  # Blue, green and red.
 SETTINGS = Settings(
@@ -46,14 +48,26 @@ class BlobNetwork:
                     ring = edge.interpolate(np.arange(48) / 48, normalized=True)
                     yield shapely.get_coordinates(ring), label
 
-    def __call__(self, images):
-        self.batches.append(len(images))
-        polygons, scores = torch.zeros(len(images), 40, 48, 2), torch.zeros(len(images), 40)
-        labels = scores.long()
-        for i, image in enumerate(images.numpy()):
-            for j, (ring, label) in enumerate(self._blobs(image) if self.sees(image.shape) else ()):
-                polygons[i, j], scores[i, j], labels[i, j] = torch.tensor(ring), 0.9, label
-        return Decoded(polygons, polygons.mean(2), scores, labels)
+    def candidates(self, pictures, least):
+        self.batches.append(len(pictures))
+        batch = []
+        for image in pictures:
+            blobs = list(self._blobs(image)) if self.sees(image.shape) else []
+            rings = np.reshape([ring for ring, _ in blobs], (-1, 48, 2)).astype(np.float32)
+            labels = np.array([label for _, label in blobs], int)
+            batch.append(
+                Detections(rings, np.full(len(rings), 0.9, np.float32), labels, rings.mean(1))
+            )
+        return batch
+
+
+def model(network=None):
+    return Model(network or BlobNetwork(), SETTINGS)
+
+
+def inferencer(network=None, **options):
+    with mock.patch('mmcrrs.inference.inferencer.load_model', return_value=model(network)):
+        return PolygonInferencer('blobs', **options)
 
 
 def paint(size, shapes, radius=None, centre=None):
@@ -68,5 +82,5 @@ def paint(size, shapes, radius=None, centre=None):
 
 
 def find(image, mode, camera=Camera(), network=None):  # noqa: B008
-    finder = Finder(network or BlobNetwork(), SETTINGS, torch.device('cpu'))
-    return finder([Viewer(SETTINGS, mode)(image, camera)])[0]
+    predictor = Predictor(model(network), views=mode, calibration=camera.lens, pose=camera.pose)
+    return predictor(image).detections

@@ -13,8 +13,8 @@ from mmengine.registry import init_default_scope
 
 from mmcrrs.checkpoints.format import inference_settings
 from mmcrrs.datasets import WoodScapeDataset
-from mmcrrs.inference.images import list_images
 from mmcrrs.inference.settings import Settings
+from mmcrrs.inference.sources import list_images
 from mmcrrs.pixels import read_image
 
 CLASSES = list(WoodScapeDataset.METAINFO['classes'])

@@ -1,4 +1,4 @@
-"""Find polygons in an image, a folder of images or a video."""
+"""Find polygons in an image, a folder of images, a video, a camera or a stream."""
 
 import argparse
 import sys
@@ -9,7 +9,11 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         'model', metavar='MODEL', help='street, a checkpoint, a work directory or an .onnx file'
     )
-    parser.add_argument('input', metavar='INPUT', help='an image, a folder of images or a video')
+    parser.add_argument(
+        'input',
+        metavar='INPUT',
+        help="an image, a folder of images, a video, a camera's index, or an RTSP or HTTP URL",
+    )
     parser.add_argument(
         '--out-dir', required=True, help='for predictions.json, and pictures/ or predictions.mp4'
     )
@@ -18,6 +22,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         type=float,
         help='the least score (default: 0.3 in pictures, and in the JSON file the same as test.py)',
     )
+    parser.add_argument('--classes', nargs='+', metavar='NAME', help='report only these classes')
     parser.add_argument(
         '--views',
         choices=['whole', 'tiles', 'ceiling', 'upright', 'auto'],
@@ -32,6 +37,12 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         nargs=3,
         metavar=('PITCH', 'ROLL', 'HEIGHT'),
         help="degrees down, degrees clockwise and metres (default: the calibration's extrinsic)",
+    )
+    parser.add_argument(
+        '--standing',
+        nargs='+',
+        metavar='NAME',
+        help='with a pose: the classes that stand on the ground (default: as the model states)',
     )
     parser.add_argument(
         '--from-above', action='store_true', help='with a pose: draw a map beside each picture'
@@ -50,7 +61,12 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         help='the bits that 16-bit images use (default: as in training, or else measured)',
     )
     parser.add_argument('--rays', action='store_true', help="draw each polygon's centre and rays")
-    parser.add_argument('--no-pictures', action='store_true', help='write only the JSON file')
+    parser.add_argument('--no-pictures', action='store_true', help='write no pictures or video')
+    parser.add_argument(
+        '--formats', nargs='+', default=[], metavar='NAME', help='also write labelme or yolo files'
+    )
+    parser.add_argument('--show', action='store_true', help='show the pictures in a window')
+    parser.add_argument('--resume', action='store_true', help='go on with a run that was stopped')
     parser.add_argument('--overwrite', action='store_true', help='replace an earlier output')
     parser.add_argument('--batch-size', type=int, default=4, help='(default: %(default)s)')
     parser.add_argument(
@@ -80,11 +96,12 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
 
 def main(argv: list[str] | None = None) -> int:
     args = parse_args(argv)
-    from mmcrrs.apis import PolygonInferencer, import_modules, run_prediction
-    from mmcrrs.inference.inferencer import DRAWN_SCORE
+    from mmcrrs import apis
+    from mmcrrs.visualization.drawing import DRAWN_SCORE
 
-    import_modules(args.imports)
-    inferencer = PolygonInferencer(
+    if args.imports:
+        apis.import_modules(args.imports)
+    inferencer = apis.PolygonInferencer(
         args.model,
         args.device,
         args.allow_type,
@@ -96,8 +113,10 @@ def main(argv: list[str] | None = None) -> int:
         calibration=args.calibration,
         pose=args.pose,
         precision=args.precision,
+        classes=args.classes,
+        standing=args.standing,
     )
-    report = run_prediction(
+    report = apis.run_prediction(
         inferencer,
         args.input,
         args.out_dir,
@@ -107,15 +126,22 @@ def main(argv: list[str] | None = None) -> int:
         rays=args.rays,
         from_above=args.from_above,
         overwrite=args.overwrite,
+        resume=args.resume,
+        show=args.show,
+        formats=args.formats,
     )
     least = inferencer.settings.score_thr if args.score_thr is None else args.score_thr
     print(
         f'{args.out_dir}: {report.detections} detections that score at least {least:g}, '
         f'in {report.images} image(s).'
     )
+    if report.resumed:
+        print(f'{report.resumed} of them were done already.')
+    if report.dropped:
+        print(f'{report.dropped} frame(s) were dropped, to keep up.')
     if args.score_thr is None and not args.no_pictures:
         print(f'Those from {DRAWN_SCORE} up are drawn. --score-thr sets both thresholds.')
-    if inferencer.viewer.mode == 'auto':
+    if report.modes and (args.views or inferencer.settings.views) == 'auto':
         modes = ', '.join(f'{mode} for {count}' for mode, count in report.modes.items())
         hint = ' If the camera looks straight down, pass --views ceiling.'
         print(f'Views: {modes}.{"" if "upright" in report.modes else hint}')

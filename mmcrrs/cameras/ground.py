@@ -1,11 +1,8 @@
 """Where objects touch the ground, in metres."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import shapely
 
-from ..pairing import plain_name
 from .lens import Lens
 from .pose import Pose
 
@@ -15,14 +12,6 @@ MIN_DROP = np.radians(1)
 PROBE = np.radians(0.5)
 # A detection hides another only if it has this score, and they share less than this.
 HIDING_SCORE, HIDING_SHARE = 0.3, 0.5
-# Classes with these words in their names hang above the ground.
-HANGING = ('light', 'lights', 'sign', 'signs', 'signal')
-
-
-def stands(name: str) -> bool:
-    """Whether the objects of a class stand on the ground."""
-    words = plain_name(name.replace('-', ' ')).split()
-    return not (words and words[-1] in HANGING) and not ''.join(words).count('trafficlight')
 
 
 def _lowest_rays(rings: np.ndarray, lens: Lens, pose: Pose) -> np.ndarray:
@@ -34,7 +23,7 @@ def _lowest_rays(rings: np.ndarray, lens: Lens, pose: Pose) -> np.ndarray:
 
 
 def _hidden(
-    shapes: np.ndarray, scores: np.ndarray, names: np.ndarray, probes: np.ndarray
+    shapes: np.ndarray, scores: np.ndarray, labels: np.ndarray, probes: np.ndarray
 ) -> np.ndarray:
     """Whether each probe (n, 2) lies in another object. A second guess at the same is none."""
     own, other = shapely.STRtree(shapes).query(shapely.points(probes), 'within')
@@ -42,14 +31,14 @@ def _hidden(
     shared = shapely.area(shapely.intersection(shapes[own], shapes[other]))
     areas = shapely.area(shapes)
     # A rider can lie mostly inside the bicycle's outline.
-    whole = np.where(names[own] == names[other], areas[own], np.maximum(areas[own], areas[other]))
+    whole = np.where(labels[own] == labels[other], areas[own], np.maximum(areas[own], areas[other]))
     return np.isin(np.arange(len(shapes)), own[shared < HIDING_SHARE * whole])
 
 
 def contact_points(
     polygons: np.ndarray,
     scores: np.ndarray,
-    names: Sequence[str],
+    labels: np.ndarray,
     lens: Lens,
     pose: Pose,
     region: shapely.Polygon,
@@ -68,11 +57,11 @@ def contact_points(
     shapes, rays = shapely.polygons(polygons), _lowest_rays(polygons, lens, pose)
     lower = rays - [0, 0, PROBE] / np.maximum(np.hypot(rays[:, :1], rays[:, 1:2]), 0.1)
     probes = lens.project(lower @ pose.axes)
-    shown = shapely.contains_xy(region, probes) & ~_hidden(shapes, scores, np.array(names), probes)
+    shown = shapely.contains_xy(region, probes) & ~_hidden(shapes, scores, labels, probes)
     if pose.pitch + np.pi / 2 > np.pi - lens.max_angle:  # The lens can look straight down.
         below = shapely.contains_xy(shapes, *lens.project(-pose.axes[2]))
         rays[below], shown[below] = (0, 0, -1), True
-    shown &= (rays[:, 2] < -np.sin(MIN_DROP)) & [stands(name) for name in names]
+    shown &= rays[:, 2] < -np.sin(MIN_DROP)
     *place, height = pose.translation
     contacts[shown] = place - height * rays[shown, :2] / rays[shown, 2:]
     return contacts

@@ -3,10 +3,12 @@
 import copy
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 from mmdet.registry import LOOPS
 from mmdet.structures import DetDataSample
 from mmengine.logging import print_log
@@ -18,18 +20,20 @@ from ..cameras.pose import Pose
 from ..checkpoints.format import inference_settings
 from ..datasets.wrappers import records
 from ..errors import InputError, naming
-from ..inference.finding import Finder
+from ..inference.model import Model
 from ..inference.network import StarNetwork, load_network
+from ..inference.predictor import Predictor
+from ..inference.results import Frame
 from ..inference.settings import Settings
-from ..inference.speeding import speed_up
-from ..inference.viewing import Frame, Viewer
+from ..inference.torch_network import TorchNetwork
 from ..models.head import MultiPointYOLOXHead
+from ..models.postprocess import as_instances
 from ..pairing import plain_name
 from ..pixels import read_image
 from .hooks import bare_model, head_of
 
 
-def _labels_by_name(known: Sequence[str], wanted: Sequence[str]) -> torch.Tensor:
+def _labels_by_name(known: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
     """For each of a model's classes, the dataset's label, or -1."""
     labels = {plain_name(name): label for label, name in enumerate(wanted)}
     missing = [name for name in wanted if plain_name(name) not in map(plain_name, known)]
@@ -38,7 +42,7 @@ def _labels_by_name(known: Sequence[str], wanted: Sequence[str]) -> torch.Tensor
     if missing:
         message = f'The model does not know {missing}: such objects count as missed'
         print_log(message, 'current', logging.WARNING)
-    return torch.tensor([labels.get(plain_name(name), -1) for name in known])
+    return np.array([labels.get(plain_name(name), -1) for name in known])
 
 
 @LOOPS.register_module()
@@ -63,7 +67,7 @@ class ViewsTestLoop(TestLoop):
     ) -> None:
         super().__init__(*args, **kwargs)
         runner, dataset = self.runner, self.dataloader.dataset
-        self._labels = torch.arange(len(dataset.metainfo['classes']))
+        self._labels = np.arange(len(dataset.metainfo['classes']))
         if shipped:
             network, settings = load_network(shipped)
             with naming(shipped):
@@ -73,17 +77,17 @@ class ViewsTestLoop(TestLoop):
             network, settings = StarNetwork(bare_model(runner)), Settings.from_meta(meta)
         else:
             raise InputError('only a model that predicts polygons can be tested through views')
-        self._network, self._settings, self._viewer = network, settings, Viewer(settings, views)
+        self._network, self._settings, self._views = network, settings, views
         self._cameras = Cameras(calibration, pose) if calibration else None
         self._pose = None if pose is None else Pose.stated(pose)
         self._own = {r['img_path']: (r.get('lens'), r.get('calibration')) for r in records(dataset)}
 
     @cached_property
-    def _finder(self) -> Finder:
+    def _predictor(self) -> Predictor:
         """Made late, since the runner loads its checkpoint after it has built the loop."""
         device = next(self.runner.model.parameters()).device
-        network = speed_up(copy.deepcopy(self._network).eval(), device)
-        return Finder(network, self._settings, device)
+        network = TorchNetwork(copy.deepcopy(self._network).eval(), device)
+        return Predictor(Model(network, self._settings), views=self._views)
 
     def _frame(self, sample: DetDataSample) -> Frame:
         image = read_image(sample.img_path, self.runner.visualizer.bit_depth)
@@ -95,16 +99,15 @@ class ViewsTestLoop(TestLoop):
                 raise InputError('a pose needs a lens too: give its calibration')
             else:
                 camera = Camera(lens, self._pose or (read_pose(path) if path else None))
-            return self._viewer(image, camera)
+        return Frame.of(image, path=Path(sample.img_path), camera=camera)
 
     def run_iter(self, idx: int, data_batch: dict[str, Any]) -> None:
         self.runner.call_hook('before_test_iter', batch_idx=idx, data_batch=data_batch)
         samples = data_batch['data_samples']
-        for sample, found in zip(
-            samples, self._finder(list(map(self._frame, samples))), strict=True
-        ):
-            found.labels = self._labels[found.labels]
-            sample.pred_instances = found[found.labels >= 0]
+        results = self._predictor.results(map(self._frame, samples), len(samples))
+        for sample, result in zip(samples, results, strict=True):
+            found = replace(result.detections, labels=self._labels[result.detections.labels])
+            sample.pred_instances = as_instances(found[found.labels >= 0])
         self.evaluator.process(data_samples=samples, data_batch=data_batch)
         self.runner.call_hook(
             'after_test_iter', batch_idx=idx, data_batch=data_batch, outputs=samples

@@ -1,1 +1,4 @@
-"""Running a saved model: checkpoints and ONNX files, on images and videos."""
+"""Prediction: source → frames → views → network → merge → results → stages → writers.
+
+Only `torch_network`, `exporting` and the modules that they import need torch and OpenMMLab.
+"""

@@ -5,14 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-import torch
-from mmengine.structures import InstanceData
 
 from ..cameras.views import View
-from ..geometry import polygon_boxes
-from ..geometry.overlap import pair_areas
-from ..geometry.rings import largest_ring, untangle
-from .viewing import Frame
+from ..detections import Detections
+from ..geometry.rings import largest_ring, ring_areas, untangle
+from .viewing import Layout
 
 # A polygon this many of a view's pixels from its border may go on past it.
 BORDER = 2.0
@@ -46,24 +43,24 @@ def _is_cut(rings: np.ndarray, view: View, region: shapely.Polygon) -> np.ndarra
     return np.isin(np.arange(len(rings)), ring[shapely.contains_xy(region, view.to_frame(beyond))])
 
 
-def _gather(frame: Frame, found: Sequence[InstanceData]) -> _Guesses:
+def _gather(layout: Layout, found: Sequence[Detections]) -> _Guesses:
     parts = []
-    for number, (view, own) in enumerate(zip([None, *frame.views], found, strict=True)):
-        rings, centers = own.polygons.double().numpy(), own.centers.double().numpy()
+    for number, (view, own) in enumerate(zip([None, *layout.views], found, strict=True)):
+        rings, centers = own.polygons.astype(float), np.asarray(own.centers, float)
         cut = np.zeros(len(own), bool)
         if view is None:
-            weight = np.array(WHOLE_WEIGHTS[frame.mode])
+            weight = np.array(WHOLE_WEIGHTS[layout.mode])
         else:
-            cut = _is_cut(rings, view, frame.region)
+            cut = _is_cut(rings, view, layout.region)
             rings, centers = view.to_frame(rings), view.to_frame(centers)
             weight = np.where(cut, CUT_WEIGHT, 1)
-        scores = own.scores.numpy() * weight
-        parts.append((rings, centers, scores, own.labels.numpy(), np.full(len(own), number), cut))
+        scores = own.scores * weight
+        parts.append((rings, centers, scores, own.labels, np.full(len(own), number), cut))
     guesses = _Guesses(*map(np.concatenate, zip(*parts, strict=True)))
     rings = untangle(guesses.rings)
     shapes, seen = shapely.polygons(rings), np.ones(len(rings), bool)
-    for index in np.flatnonzero(~shapely.covers(frame.region, shapes)):
-        inside = shapes[index] & frame.region
+    for index in np.flatnonzero(~shapely.covers(layout.region, shapes)):
+        inside = shapes[index] & layout.region
         if seen_part := inside.area > min(1, shapes[index].area / 2):
             rings[index] = largest_ring(inside, rings[index])
         seen[index] = seen_part
@@ -79,8 +76,7 @@ def _matches(guesses: _Guesses) -> tuple[np.ndarray, ...]:
     shapes, (rings, _, _, labels, views, cut) = shapely.polygons(guesses.rings), guesses
     a, b = shapely.STRtree(shapes).query(shapes)
     a, b = np.stack([a, b])[:, a < b]
-    tensors = map(torch.from_numpy, (rings, rings, a, b))
-    shared, area_a, area_b = (areas.numpy() for areas in pair_areas(*tensors))
+    shared, area_a, area_b = ring_areas(rings, rings, a, b)
     iou, alike = shared / (area_a + area_b - shared).clip(1e-9), labels[a] == labels[b]
     pieces = cut[a] & cut[b] & (shared > JOINED * np.minimum(area_a, area_b))
     completes = alike & (pieces | (cut[a] & (shared > INSIDE * area_a)))
@@ -92,7 +88,7 @@ def _matches(guesses: _Guesses) -> tuple[np.ndarray, ...]:
     return tuple(column[related] for column in (a, b, same, completes & same))
 
 
-def merge_views(frame: Frame, found: Sequence[InstanceData]) -> InstanceData:
+def merge_views(layout: Layout, found: Sequence[Detections]) -> Detections:
     """Each object once, in the frame's pixels and inside what the lens sees, by falling score.
 
     The best guess at an object stands for it. If a view's border has cut that one, a whole guess
@@ -102,7 +98,7 @@ def merge_views(frame: Frame, found: Sequence[InstanceData]) -> InstanceData:
     Args:
         found: the detections in the whole frame, and then those in each view's own pixels.
     """
-    guesses = _gather(frame, found)
+    guesses = _gather(layout, found)
     rings, centers, scores, labels, _, cut = guesses
     better, weaker, same, completes = _matches(guesses)
     starts = np.searchsorted(better, np.arange(len(rings) + 1))
@@ -125,11 +121,10 @@ def merge_views(frame: Frame, found: Sequence[InstanceData]) -> InstanceData:
         kept.append(index)
     scores = scores * np.where(doubted, PART_WEIGHT, 1)
     best = np.array(kept, int)[np.argsort(-scores[kept], kind='stable')]
-    polygons = torch.from_numpy(untangle(rings[best].astype(np.float32)))
-    return InstanceData(
-        polygons=polygons,
-        centers=torch.from_numpy(centers[best]).float(),
-        bboxes=polygon_boxes(polygons),
-        scores=torch.from_numpy(scores[best]).float(),
-        labels=torch.from_numpy(labels[best]),
+    return Detections(
+        untangle(rings[best].astype(np.float32)),
+        scores[best].astype(np.float32),
+        labels[best],
+        centers[best].astype(np.float32),
+        classes=found[0].classes,
     )

@@ -11,9 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import cv2
-import mmcv
 import numpy as np
-from torch import Tensor
 
 from ..checkpoints.format import stored_bit_depth
 from ..checkpoints.history import History
@@ -24,7 +22,13 @@ from ..visualization.drawing import palette_for
 MAX_SIDE = 4096
 # A cap that only touches weaker detections than this is not worth a word.
 LIKELY_SCORE = 0.05
-INTERPOLATIONS = ('nearest', 'bilinear', 'bicubic', 'area', 'lanczos')
+INTERPOLATIONS = dict(
+    nearest=cv2.INTER_NEAREST,
+    bilinear=cv2.INTER_LINEAR,
+    bicubic=cv2.INTER_CUBIC,
+    area=cv2.INTER_AREA,
+    lanczos=cv2.INTER_LANCZOS4,
+)
 # Steps that leave the pixels alone, whatever their settings.
 _PASSIVE_STEPS = ('LoadAnnotations', 'LoadOutlines', 'PackDetInputs')
 # For the other steps, the settings that are followed, and those that must have this value.
@@ -103,12 +107,13 @@ class Settings:
     bit_depth: int | None = None
     history: History = History(legacy_split=True)  # noqa: RUF009
     views: str = 'whole'
+    standing: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
-        names = self.classes
-        if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
-            raise InputError('classes must be a list of names')
-        object.__setattr__(self, 'palette', palette_for(len(names), self.palette))
+        for name, names in dict(classes=self.classes, standing=self.standing or ()).items():
+            if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
+                raise InputError(f'{name} must be a list of names')
+        object.__setattr__(self, 'palette', palette_for(len(self.classes), self.palette))
         for name in ('input_size', 'pad_size'):
             if getattr(self, name) is not None:
                 _check_numbers(name, getattr(self, name), 2, 1, MAX_SIDE)
@@ -122,7 +127,7 @@ class Settings:
             if getattr(self, name) is not None:
                 _check_numbers(name, [getattr(self, name)], 1, low, high)
         if not isinstance(self.interpolation, str) or self.interpolation not in INTERPOLATIONS:
-            raise InputError(f'interpolation must be one of {INTERPOLATIONS}')
+            raise InputError(f'interpolation must be one of {tuple(INTERPOLATIONS)}')
         require_choice('views', self.views, ('whole', 'auto'))
 
     @classmethod
@@ -153,6 +158,7 @@ class Settings:
             bit_depth=stored_bit_depth(meta),
             history=History.from_meta(meta),
             views=meta['mmcrrs'].get('views', 'whole'),
+            standing=meta['dataset_meta'].get('standing'),
         )
 
     @classmethod
@@ -173,7 +179,7 @@ class Settings:
         return {name: json.dumps(value) for name, value in values.items()}
 
     def test_cfg(self, score_thr: float | None = None) -> dict[str, Any]:
-        """The thresholds for `select_detections`, optionally with another least score."""
+        """The thresholds for `select`, optionally with another least score."""
         score_thr = self.score_thr if score_thr is None else score_thr
         _check_numbers('score_thr', [score_thr], 1, 0, 1, whole=False)
         nms = dict(iou_threshold=self.iou_threshold, class_agnostic=self.class_agnostic)
@@ -181,7 +187,7 @@ class Settings:
             score_thr=score_thr, nms_pre=self.nms_pre, nms=nms, max_per_img=self.max_per_img
         )
 
-    def caps_reached(self, scores: Tensor, found: Tensor) -> list[str]:
+    def caps_reached(self, scores: np.ndarray, found: np.ndarray) -> list[str]:
         """The caps that cost an image likely objects, given its priors' and detections' scores."""
         likely, found = scores[scores >= LIKELY_SCORE], found[found >= LIKELY_SCORE]
         reached = dict(
@@ -197,9 +203,10 @@ class Settings:
         if self.input_size is not None:
             width, height = self.input_size
             if self.keep_ratio:
-                width, height = mmcv.image.rescale_size(original, (width, height))
+                factor = min(max(width, height) / max(size), min(width, height) / min(size))
+                width, height = (int(side * factor + 0.5) for side in size)
             size = (max(width, 1), max(height, 1))
-            image = mmcv.imresize(image, size, interpolation=self.interpolation, backend='cv2')
+            image = cv2.resize(image, size, interpolation=INTERPOLATIONS[self.interpolation])
         padded = (max(size),) * 2 if self.pad_to_square else self.pad_size or size
         right, bottom = (
             max(0, goal + -goal % self.pad_divisor - side)

@@ -1,38 +1,37 @@
 """Which views a frame gets."""
 
-import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import shapely
 
 from ..cameras import layouts
-from ..cameras.image_circle import Circle, find_circle, seen_region
+from ..cameras.image_circle import Circle, find_circle, seen_region, still_holds
 from ..cameras.lookup import Camera
 from ..cameras.views import View
 from ..errors import InputError, require_choice
+from .results import Frame
 from .settings import Settings
 
 # `auto` takes tiles for a frame that is this many times the size of the model's input.
 TILED_FROM = 1.25
+# A video that shows no image circle is searched for one this often.
+SEEK_SECONDS = 1.0
 # `cv2.remap` takes no longer side.
 MAX_FRAME_SIDE = 2**15 - 2
 
 
-class Frame(NamedTuple):
-    """A BGR image, and how to look at it.
+class Layout(NamedTuple):
+    """How to look at a frame.
 
     Attributes:
         views: those besides the whole frame.
         region: what the lens sees. With None, polygons stay as the model gives them.
     """
 
-    image: np.ndarray
-    camera: Camera = Camera()
+    mode: str = 'whole'
     views: Sequence[View] = ()
     region: shapely.Polygon | None = None
-    mode: str = 'whole'
 
 
 class Viewer:
@@ -46,14 +45,21 @@ class Viewer:
         self.mode = require_choice('views', mode or settings.views, (*layouts.MODES, 'auto'))
         self._side = max(settings.input_size or (640,))
         self._as_tested = self.mode == settings.views == 'whole'
-        self._steady = False
         self._circle: Circle | None = None
+        self._sought: tuple[tuple[int, int], float] | None = None
 
-    def for_video(self) -> 'Viewer':
-        """A copy for which the first image circle that is found holds, with the same maps."""
-        own = copy.copy(self)
-        own._steady, own._circle = True, None
-        return own
+    def _circle_of(self, frame: Frame) -> Circle | None:
+        """A video keeps its circle, and with it its views, as long as the frames bear it out."""
+        if frame.time is None:
+            return find_circle(frame.pixels)
+        size, time = self._sought or (None, 0)
+        if self._circle:
+            holds = still_holds(self._circle, frame.pixels)
+        else:
+            holds = 0 <= frame.time - time < SEEK_SECONDS
+        if not (holds and size == frame.size):
+            self._circle, self._sought = find_circle(frame.pixels), (frame.size, frame.time)
+        return self._circle
 
     def _mode_for(self, size: tuple[int, int], camera: Camera) -> str:
         """The mode that a frame of this width and height gets."""
@@ -63,14 +69,14 @@ class Viewer:
             return 'upright'
         return 'tiles' if max(size) > TILED_FROM * self._side else 'whole'
 
-    def __call__(self, image: np.ndarray, camera: Camera) -> Frame:
+    def __call__(self, frame: Frame) -> Layout:
         if self._as_tested:
-            return Frame(image, camera)
-        size, (lens, pose) = (image.shape[1], image.shape[0]), camera
-        mode = self._mode_for(size, camera)
+            return Layout()
+        size, (lens, pose) = frame.size, frame.camera
+        mode = self._mode_for(size, frame.camera)
         if mode != 'whole' and max(size) > MAX_FRAME_SIDE:
             raise InputError(f'views take sides of up to {MAX_FRAME_SIDE:,} px: pass --views whole')
-        circle = self._circle = (self._steady and self._circle) or find_circle(image)
+        circle = self._circle_of(frame)
         region = seen_region(size, circle, lens)
         views: Sequence[View] = ()
         if mode == 'tiles':
@@ -85,4 +91,4 @@ class Viewer:
                     'ROLL HEIGHT. If the camera looks straight down, --views ceiling needs neither.'
                 )
             views = layouts.upright(lens, pose, self._side)
-        return Frame(image, camera, views, region, mode)
+        return Layout(mode, views, region)

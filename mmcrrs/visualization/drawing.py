@@ -6,9 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 
 import cv2
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+
+from ..detections import Detections
 
 Colour = tuple[int, int, int]
 
@@ -17,6 +18,8 @@ FIRST_COLOURS: list[Colour] = [
     (255, 70, 70), (80, 150, 255), (255, 230, 40), (255, 100, 220),
     (40, 235, 235), (255, 150, 30), (175, 120, 255), (70, 235, 90),
 ]  # fmt: skip
+# Pictures leave out weaker detections, unless a threshold is given.
+DRAWN_SCORE = 0.3
 FILL_OPACITY = 0.22
 MAX_LABEL_LENGTH = 60
 SHIFT = 4  # OpenCV takes fixed-point coordinates with this many fractional bits.
@@ -42,6 +45,8 @@ def palette_for(count: int, palette: object = None) -> list[Colour]:
 
 @lru_cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
+    import matplotlib  # It loads slowly.
+
     return ImageFont.truetype(Path(matplotlib.get_data_path(), 'fonts/ttf/DejaVuSans.ttf'), size)
 
 
@@ -147,3 +152,16 @@ def draw_polygons(
                 canvas, centre.tolist(), (thickness + 1) << SHIFT, colour, -1, cv2.LINE_AA, SHIFT
             )
     return canvas if texts is None else _draw_labels(canvas, shapes, colours, texts)
+
+
+def draw_detections(
+    image: np.ndarray, found: Detections, palette: Sequence[Colour], rays: bool = False
+) -> np.ndarray:
+    """A copy of an RGB image with each detection in its class's colour, with its name and score."""
+    return draw_polygons(
+        image,
+        [[polygon] for polygon in found.polygons],
+        [palette[label] for label in found.labels],
+        [f'{name} {score:.2f}' for name, score in zip(found.names, found.scores, strict=True)],
+        found.centers if rays else None,
+    )

@@ -7,7 +7,6 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
-from mmengine.dist import get_rank
 from PIL import ExifTags, Image, PngImagePlugin
 
 from ..errors import naming
@@ -30,12 +29,11 @@ def _write_png(file: BinaryIO, picture: np.ndarray, exif: Image.Exif) -> None:
     file.write(data[_PNG_HEADER_BYTES:])
 
 
-def write_picture(path: Path, picture: np.ndarray) -> None:
-    """Write RGB pixels in the format of the name's suffix: all of them, or none."""
+def write_picture(path: Path, picture: np.ndarray, writer: int = 0) -> None:
+    """Write RGB pixels in the format of the name's suffix, as `atomic_path` writes."""
     kind, exif = Image.registered_extensions().get(path.suffix.lower(), 'PNG'), Image.Exif()
     exif[ExifTags.Base.Software] = MARK
-    # Where the images do not divide evenly among the ranks, two get the same one.
-    with naming(path), atomic_path(path, get_rank()) as partial, open(partial, 'wb') as file:
+    with naming(path), atomic_path(path, writer) as partial, open(partial, 'wb') as file:
         if kind == 'PNG':
             _write_png(file, picture, exif)
         else:

@@ -8,18 +8,18 @@ import numpy as np
 import shapely
 from mmdet.registry import VISUALIZERS
 from mmdet.structures import DetDataSample
+from mmengine.dist import get_rank
 from mmengine.structures import InstanceData
 from mmengine.visualization import Visualizer
 
 from ..datasets.records import read_instances
+from ..detections import Detections
 from ..errors import InputError
 from ..geometry import box_to_polygon
 from ..pixels import read_image
-from .drawing import Colour, class_colours, draw_polygons, palette_for
+from .drawing import DRAWN_SCORE, Colour, class_colours, draw_detections, draw_polygons, palette_for
 from .picture_files import is_picture, remove_pictures, write_picture
 
-# Pictures leave out weaker detections, unless a threshold is given.
-DRAWN_SCORE = 0.3
 IGNORE_COLOUR = (170, 170, 170)
 OUTLINE_COLOUR = (255, 255, 255)
 
@@ -39,14 +39,10 @@ def draw_predictions(
     """An RGB image with `pred_instances` drawn on it; a box model's boxes stand for polygons."""
     palette = palette or class_colours(len(classes))
     polygons = pred.polygons if 'polygons' in pred else box_to_polygon(pred.bboxes)
-    labels, scores = pred.labels.tolist(), pred.scores.tolist()
-    return draw_polygons(
-        image,
-        [[polygon] for polygon in polygons.detach().cpu().numpy()],
-        [palette[label] for label in labels],
-        [f'{classes[label]} {score:.2f}' for label, score in zip(labels, scores, strict=True)],
-        pred.centers.detach().cpu().numpy() if rays and 'centers' in pred else None,
-    )
+    parts = polygons, pred.scores.float(), pred.labels, pred.get('centers')
+    rings, scores, labels, centers = (p if p is None else p.detach().cpu().numpy() for p in parts)
+    found = Detections(rings, scores, labels, centers, classes=classes)
+    return draw_detections(image, found, palette, rays)
 
 
 def draw_truth(
@@ -151,4 +147,5 @@ class PolygonVisualizer(Visualizer):
             self.add_image(name, picture, step)
         else:
             path = self._free_path(out_file, data_sample.get('img_path') or '')
-            write_picture(path, picture)
+            # Where the images do not divide evenly among the ranks, two get the same one.
+            write_picture(path, picture, get_rank())

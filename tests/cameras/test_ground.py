@@ -7,7 +7,7 @@ import pytest
 import shapely
 
 from mmcrrs.cameras.calibration import read_lens, read_pose
-from mmcrrs.cameras.ground import contact_points, stands
+from mmcrrs.cameras.ground import contact_points
 from mmcrrs.cameras.image_circle import seen_region
 from mmcrrs.cameras.lens import WOODSCAPE_FRONT as LENS
 from mmcrrs.cameras.pose import Pose
@@ -29,7 +29,7 @@ def contact_errors(scenes, path):
         path.write_text(json.dumps(calibration_record(scene.camera, 1280, 966)))
         shapes = [max(shapely.get_parts(f.visible), key=shapely.area) for f in scene.figures]
         rings = outlines_to_rings(shapely.polygons(shapely.get_exterior_ring(shapes)))
-        names, camera = [f.tag for f in scene.figures], (read_lens(path), read_pose(path))
+        names, camera = np.array([f.tag for f in scene.figures]), (read_lens(path), read_pose(path))
         found = contact_points(rings, np.ones(len(rings)), names, *camera, field_of_view())
         for figure, (x, y) in zip(scene.figures, found, strict=True):
             points = shapely.get_coordinates(
@@ -57,7 +57,7 @@ def card(x, y, bottom=0.0, width=0.6, height=1.7):
 
 
 def contacts(*cards, names=None, region=REGION):
-    names = names or ['person'] * len(cards)
+    names = np.array(names or ['person'] * len(cards))
     return contact_points(np.array(cards), np.ones(len(cards)), names, LENS, POSE, region)
 
 
@@ -65,8 +65,7 @@ def test_the_contact_is_the_nearest_point_of_the_foot():
     assert contacts(card(4, 2), card(3, 0)) == pytest.approx(np.array([[4, 1.7], [3, 0]]))
 
 
-def test_there_is_none_for_what_hangs_floats_is_cut_off_or_is_hidden():
-    assert np.isnan(contacts(card(4, 0), names=['traffic light'])).all()
+def test_there_is_none_for_what_floats_is_cut_off_or_is_hidden():
     assert np.isnan(contacts(card(4, 0, bottom=1.3))).all()
     above = shapely.box(0, 0, 1280, card(4, 0)[:, 1].max())
     assert np.isnan(contacts(card(4, 0), region=above)).all()
@@ -75,8 +74,3 @@ def test_there_is_none_for_what_hangs_floats_is_cut_off_or_is_hidden():
     assert contacts(card(4, 0), card(3.8, 0))[0] == pytest.approx([4, 0])  # A second guess.
     rider, bike = card(4, 0, 0.4, 0.4, 0.8), card(4, 0, 0, 1.6, 1)
     assert np.isnan(contacts(rider, bike, names=['person', 'bicycle'])[0]).all()
-
-
-def test_classes_hang_by_their_names():
-    assert not any(map(stands, ['Traffic_Light', 'traffic_light_red', 'stop sign', 'TrafficLight']))
-    assert all(map(stands, ['person', 'light truck', 'signpost', '']))

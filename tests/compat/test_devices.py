@@ -32,7 +32,7 @@ def machine(monkeypatch):
 def test_a_mac_trains_tests_and_predicts_on_its_cpu(machine, trained, scenes, tmp_path):
     machine('mps')
     assert next(build_runner(tiny_config(scenes, tmp_path)).model.parameters()).is_cpu
-    assert PolygonInferencer(trained[1]).device == torch.device('cpu')
+    assert PolygonInferencer(trained[1]).model.network.device == torch.device('cpu')
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,10 @@ def test_agrees_with_mmdetection_on_paths_and_arrays_of_any_shape(image, scenes,
 @pytest.mark.skipif(not speeding.cpu_has_bfloat16(), reason='needs a CPU with bfloat16')
 def test_bfloat16_moves_every_prior_only_a_little(inferencer, image, scenes):
     images = torch.from_numpy(inferencer.settings.frame(image)[0])[None]
-    quick, exact = inferencer.model(images), load_network(lively_model(scenes)[1])[0](images)
+    quick, exact = (
+        inferencer.model.network.module(images),
+        load_network(lively_model(scenes)[1])[0](images),
+    )
     assert quick.polygons.dtype == quick.scores.dtype == torch.float32
     shift = (quick.polygons - exact.polygons).norm(dim=-1) / exact.stars[..., 2:]
     assert 0 < shift.median() < 0.05
@@ -122,15 +125,15 @@ def test_bad_input_is_named(scenes, source, options, message):
         PolygonInferencer(lively_model(scenes)[1], 'cpu')(source, **options)
 
 
-def test_a_cap_that_costs_objects_is_named_once_and_can_be_lifted(scenes, image, log):
+def test_a_cap_that_costs_objects_is_named_once_and_can_be_lifted(scenes, image, caplog):
     checkpoint = lively_model(scenes)[1]
     lifted = PolygonInferencer(checkpoint, 'cpu', max_per_img=0)(image)['predictions'][0]
-    assert len(lifted['scores']) > 100 and 'more objects than' not in log()
+    assert len(lifted['scores']) > 100 and 'more objects than' not in caplog.text
     capped = PolygonInferencer(checkpoint, 'cpu')([image, image])['predictions'][0]
     assert capped['scores'] == lifted['scores'][:30]
-    assert log().count('than max_per_img=30 allows') == 1 and '--max-per-img 0' in log()
+    assert caplog.text.count('than max_per_img=30 allows') == 1 and '--max-per-img 0' in caplog.text
     few = PolygonInferencer(checkpoint, 'cpu', nms_pre=5)(image)['predictions'][0]
-    assert len(few['scores']) <= 5 and 'than nms_pre=5 allows' in log()
+    assert len(few['scores']) <= 5 and 'than nms_pre=5 allows' in caplog.text
 
 
 def test_12_bit_images_share_one_scale_in_a_call(inferencer, image):

@@ -18,8 +18,9 @@ from lively import (
 from mmcrrs import PolygonInferencer
 from mmcrrs.apis import export_onnx, load_config
 from mmcrrs.errors import InputError
-from mmcrrs.inference import onnx_model
+from mmcrrs.inference import exporting
 from mmcrrs.inference.network import load_network
+from mmcrrs.inference.onnx_network import load_onnx
 from mmcrrs.pixels import read_image
 
 pytestmark = pytest.mark.modern
@@ -30,6 +31,10 @@ def exported(scenes, tmp_path_factory):
     path = tmp_path_factory.mktemp('onnx') / 'model.onnx'
     support.tool('export_onnx').main([str(lively_model(scenes)[1]), str(path)])
     return path
+
+
+def run_exported(path, images):
+    return tuple(map(torch.from_numpy, load_onnx(path)[0].run(images.numpy())))
 
 
 def test_one_valid_file_with_its_metadata(exported):
@@ -43,9 +48,9 @@ def test_one_valid_file_with_its_metadata(exported):
 
 def test_any_batch_and_size_match_torch(exported, scenes):
     images = torch.randint(0, 256, (2, 45, 131, 3), dtype=torch.uint8)
-    ours = onnx_model.load_onnx(exported)[0](images)
+    ours = run_exported(exported, images)
     theirs = load_network(lively_model(scenes)[1])[0](images)
-    assert ours.stars.shape == (2, 8 * 20 + 4 * 10 + 2 * 5, 26)
+    assert ours[1].shape == (2, 8 * 20 + 4 * 10 + 2 * 5, 26)
     torch.testing.assert_close(ours[:3], theirs[:3], atol=0.01, rtol=1e-3)
 
 
@@ -87,7 +92,7 @@ def test_a_graph_that_disagrees_is_not_written(exported, scenes, tmp_path, monke
     checkpoint = torch.load(lively_model(scenes)[1], weights_only=True)
     checkpoint['state_dict']['bbox_head.multi_level_conv_reg.0.bias'][0] += 0.02  # 0.16 px
     torch.save(checkpoint, tmp_path / 'other.pth')
-    monkeypatch.setattr(onnx_model, '_trace', lambda network: exported.read_bytes())
+    monkeypatch.setattr(exporting, '_trace', lambda network: exported.read_bytes())
     with pytest.raises(InputError, match='disagrees with torch'):
         export_onnx(tmp_path / 'other.pth', tmp_path / 'a.onnx')
     assert list(tmp_path.iterdir()) == [tmp_path / 'other.pth']
@@ -128,5 +133,5 @@ def test_a_refined_model_gives_the_same_polygons_every_way(scenes, tmp_path):
     with pytest.raises(AssertionError):
         assert_same_detections(found, inference_detector(model, str(image)).pred_instances)
     tiny = torch.randint(0, 256, (3, 20, 30, 3), dtype=torch.uint8)  # Fewer priors than top_k.
-    ours, theirs = onnx_model.load_onnx(tmp_path / 'm.onnx')[0], load_network(checkpoint)[0]
-    torch.testing.assert_close(ours(tiny)[:2], theirs(tiny)[:2], atol=0.01, rtol=1e-3)
+    ours, theirs = run_exported(tmp_path / 'm.onnx', tiny), load_network(checkpoint)[0](tiny)
+    torch.testing.assert_close(ours[:2], theirs[:2], atol=0.01, rtol=1e-3)

@@ -1,25 +1,21 @@
 import json
 import pickle
 import shutil
-import tracemalloc
 
 import cv2
 import numpy as np
 import pytest
 import shapely
 import support
-import torch
 from lively import CLASSES, assert_same_detections, lively_model, saved_detections
-from mmengine.structures import InstanceData
 from PIL import Image
 from pycocotools.coco import COCO
 
 from mmcrrs import PolygonInferencer
-from mmcrrs.apis import load_config, run_prediction, run_test, score_predictions
-from mmcrrs.datasets.likeness import file_digest
+from mmcrrs.apis import load_config, run_test, score_predictions
 from mmcrrs.errors import InputError
-from mmcrrs.inference.images import list_images
-from mmcrrs.inference.prediction_file import prediction_file
+from mmcrrs.inference.sources import list_images
+from mmcrrs.likeness import file_digest
 from mmcrrs.pixels import read_image
 
 
@@ -38,7 +34,7 @@ def test_the_file_equals_test_py_in_polygons_and_in_score(predict, scenes, folde
     cv2.imwrite(str(folder / 'tall.png'), np.rot90(image))
     assert predict(folder, '--no-pictures', '--precision', 'float32') == 0
     saved = tmp_path / 'out' / 'predictions.json'
-    assert list((tmp_path / 'out').iterdir()) == [saved]
+    assert sorted((tmp_path / 'out').iterdir()) == [saved, saved.with_suffix('.jsonl')]
 
     # A truth that this model partly finds: every other one of its own polygons, moved a little.
     truth = json.loads(saved.read_text())
@@ -182,25 +178,14 @@ def test_nothing_is_overwritten_unasked(predict, folder, tmp_path):
     assert picture.read_bytes() != before
 
 
-def test_an_interrupted_run_keeps_the_earlier_file(scenes, tmp_path, monkeypatch):
-    inferencer = PolygonInferencer(lively_model(scenes)[1], 'cpu')
-    (tmp_path / 'predictions.json').write_text('earlier')
-    forward, calls = inferencer.forward, iter([True, False])
-
-    def failing(*args):
-        if not next(calls):
-            raise KeyboardInterrupt
-        return forward(*args)
-
-    monkeypatch.setattr(inferencer, 'forward', failing)
-    with pytest.raises(KeyboardInterrupt):
-        run_prediction(inferencer, scenes / 'rgb_images', tmp_path, pictures=False, overwrite=True)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ['earlier']
-
-
 @pytest.mark.parametrize(
     ('name', 'message'),
-    [('gone', 'no such file'), ('in', 'no .png'), ('a.txt', 'ends in'), ('a.mp4', 'not a video')],
+    [
+        ('gone', 'no such file'),
+        ('in', 'no .png'),
+        ('a.txt', 'not a video'),
+        ('a.mp4', 'not a video'),
+    ],
 )
 def test_unusable_inputs_are_named(predict, tmp_path, name, message):
     (tmp_path / 'in').mkdir()
@@ -208,22 +193,6 @@ def test_unusable_inputs_are_named(predict, tmp_path, name, message):
         (tmp_path / file).write_text('text')
     with pytest.raises(InputError, match=f'{name}: .*{message}'):
         predict(tmp_path / name)
-
-
-def test_the_writer_holds_nothing_back(tmp_path):
-    pred = InstanceData(
-        polygons=torch.rand(1, 24, 2), scores=torch.ones(1), labels=torch.zeros(1).long()
-    )
-    held = []
-    with prediction_file(tmp_path / 'a.json', ['ü'], {}) as writer:
-        tracemalloc.start()
-        for count in (200, 1000):
-            for _ in range(count):
-                writer.add(dict(file_name='a' * 200, width=9, height=9), pred)
-            held.append(tracemalloc.get_traced_memory()[0])
-        tracemalloc.stop()
-    assert held[1] - held[0] < 60_000  # The names alone would take 200,000 bytes as text.
-    assert len(COCO(str(tmp_path / 'a.json')).imgs) == 1200
 
 
 def test_the_command_line_changes_and_lifts_the_caps(scenes, tmp_path):

@@ -155,7 +155,9 @@ def test_an_own_layer_must_be_allowed_and_registered(checkpoint, load, monkeypat
     monkeypatch.setitem(MODELS.module_dict, 'MyNet', type('MyNet', (CSPDarknet,), {}))
     with pytest.raises(InputError, match='allow_types'):
         load()
-    assert type(load(allow_types=['MyNet']).model.detector.backbone).__name__ == 'MyNet'
+    assert (
+        type(load(allow_types=['MyNet']).model.network.module.detector.backbone).__name__ == 'MyNet'
+    )
 
 
 def test_every_safe_type_is_registered():
@@ -203,7 +205,7 @@ def test_a_backbone_that_replaces_its_layers_loads(scenes, tmp_path, name, half)
         state.update({key: value.half() for key, value in state.items()})
         torch.save(saved, path)
     inferencer = PolygonInferencer(path, 'cpu', allow_types=[name])
-    for key, value in inferencer.model.detector.backbone.named_parameters():
+    for key, value in inferencer.model.network.module.detector.backbone.named_parameters():
         assert torch.equal(value, state[f'backbone.{key}'].float())
     assert inferencer(IMAGE)['predictions'][0]['polygons']
 

@@ -43,7 +43,12 @@ def test_the_name_gives_the_whole_model_even_beside_a_folder(tiny_street, run, m
     (tiny_street / 'street').mkdir()
     assert not any(key.startswith('backbone.') for key in read_file('street')['state_dict'])
     shipped, own = (PolygonInferencer(name, 'cpu') for name in ('street', run[0]))
-    torch.testing.assert_close(shipped.model.state_dict(), own.model.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(
+        shipped.model.network.module.state_dict(),
+        own.model.network.module.state_dict(),
+        atol=0,
+        rtol=0,
+    )
     assert (shipped.settings.views, own.settings.views) == ('auto', 'whole')
 
 
@@ -81,9 +86,9 @@ def test_fine_tuning_carries_class_rows_over_by_name(tiny_street, scenes, tmp_pa
 def test_it_is_converted_to_a_configs_classes_with_no_training(tiny_street, scenes, tmp_path):
     cfg = support.dino_config(scenes, tmp_path, tiny_street)
     convert_box_checkpoint(cfg, 'street', tmp_path / 'own.pth')
-    shipped = PolygonInferencer('street', 'cpu').model.state_dict()
+    shipped = PolygonInferencer('street', 'cpu').model.network.module.state_dict()
     shutil.rmtree(tiny_street)
-    own = PolygonInferencer(tmp_path / 'own.pth', 'cpu').model.state_dict()
+    own = PolygonInferencer(tmp_path / 'own.pth', 'cpu').model.network.module.state_dict()
     torch.testing.assert_close(own, shipped, atol=0, rtol=0)
 
 

@@ -5,7 +5,7 @@ from clips import PAUSING, make, read_video, shown
 from lively import assert_same_detections, lively_model, saved_detections
 
 from mmcrrs import PolygonInferencer
-from mmcrrs.inference.images import list_images
+from mmcrrs.inference.sources import list_images
 from mmcrrs.pixels import read_image
 
 

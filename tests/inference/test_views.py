@@ -18,7 +18,8 @@ from mmcrrs.cameras.lens import WOODSCAPE_FRONT
 from mmcrrs.cameras.lookup import Camera, Cameras
 from mmcrrs.cameras.pose import Pose
 from mmcrrs.errors import InputError
-from mmcrrs.inference.video import video_writer
+from mmcrrs.inference.results import Frame
+from mmcrrs.inference.video import VideoWriter
 from mmcrrs.inference.viewing import Viewer
 from mmcrrs.pixels import read_image
 
@@ -33,9 +34,9 @@ def disc(x, y, radius):
 
 def assert_finds(found, shapes, iou=0.8):
     assert len(found) == len(shapes)
-    polygons = shapely.polygons(found.polygons.numpy())
+    polygons = shapely.polygons(found.polygons)
     for shape, label in shapes:
-        assert support.shapely_iou(polygons[found.labels.numpy() == label], shape).max() > iou
+        assert support.shapely_iou(polygons[found.labels == label], shape).max() > iou
 
 
 @pytest.mark.parametrize('mode', ['tiles', 'ceiling', 'upright'])
@@ -78,17 +79,17 @@ def test_no_polygon_leaves_what_the_lens_sees(scenes, mode):
 
 def test_auto_follows_the_frames_size_and_calibration():
     viewer, large = Viewer(blobs.SETTINGS), blobs.paint(SIZE, [])
-    assert viewer(large[:150, :190], Camera()).mode == 'whole'
-    assert viewer(large, Camera(CAMERA.lens)).mode == 'tiles'
-    assert viewer(large, CAMERA).mode == 'upright'
+    assert viewer(Frame.of(large[:150, :190])).mode == 'whole'
+    assert viewer(Frame.of(large, camera=Camera(CAMERA.lens))).mode == 'tiles'
+    assert viewer(Frame.of(large, camera=CAMERA)).mode == 'upright'
     with pytest.raises(InputError, match='need a calibration and a pose'):
-        Viewer(blobs.SETTINGS, 'upright')(large, Camera(CAMERA.lens))
+        Viewer(blobs.SETTINGS, 'upright')(Frame.of(large, camera=Camera(CAMERA.lens)))
 
 
 def test_a_videos_maps_are_built_once():
-    viewer = Viewer(blobs.SETTINGS, 'ceiling').for_video()
+    viewer = Viewer(blobs.SETTINGS, 'ceiling')
     frames = [blobs.paint(SIZE, [], radius, (240, 180)) for radius in (170, 172)]
-    first, second = (viewer(frame, Camera()).views for frame in frames)
+    first, second = (viewer(Frame.of(f, time=time)).views for time, f in enumerate(frames))
     assert first is second and first[0].source is second[0].source
     assert layouts.upright(*CAMERA, 160) is layouts.upright(*CAMERA, 160)
 
@@ -163,9 +164,10 @@ def test_calibrations_are_matched_by_name(predict, scenes, tmp_path, capsys):
 
 
 def test_a_video_yields_what_predict_py_writes(predict, scenes, tmp_path):
-    with video_writer(path := tmp_path / 'clip.mp4', 10) as append:
-        for image in sorted(scenes.glob('rgb_images/*'))[:3]:
-            append(read_image(image))
+    video = VideoWriter(path := tmp_path / 'clip.mp4', 10)
+    for number, image in enumerate(sorted(scenes.glob('rgb_images/*'))[:3]):
+        video.write(read_image(image), number / 10)
+    video.close()
     predict(path, '--views', 'ceiling')
     saved = saved_detections(tmp_path / 'out/predictions.json')
     inferencer = PolygonInferencer(lively_model(scenes)[1], 'cpu')

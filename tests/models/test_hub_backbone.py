@@ -15,8 +15,8 @@ from mmcrrs import PolygonInferencer
 from mmcrrs.apis import export_onnx, run_test, run_training
 from mmcrrs.engine import reuse
 from mmcrrs.errors import InputError
-from mmcrrs.inference import onnx_model
 from mmcrrs.inference.network import load_network
+from mmcrrs.inference.onnx_network import load_onnx
 from mmcrrs.models import HubBackbone
 from mmcrrs.models.refiners import base
 
@@ -119,7 +119,8 @@ def test_it_resumes_without_its_backbones_files(run, scenes, tmp_path, monkeypat
 
 def test_by_default_it_predicts_as_it_is_tested(run):
     images = torch.from_numpy(support.photo(0, (96, 64)))[None]
-    found, tested = PolygonInferencer(run[0], 'cpu').model(images), load_network(run[0])[0](images)
+    found = PolygonInferencer(run[0], 'cpu').model.network.module(images)
+    tested = load_network(run[0])[0](images)
     torch.testing.assert_close(found.stars, tested.stars, atol=0.01, rtol=1e-4)
 
 
@@ -185,10 +186,12 @@ def test_int8_is_near_float32_and_alike_in_any_batch(run, scenes, tmp_path):
     kinds = [node.op_type for node in onnx.load(path).graph.node]
     assert kinds.count('MatMulInteger') == 3 * 5  # Of each block's six layers.
     images = torch.from_numpy(np.stack([support.photo(seed, (96, 64)) for seed in range(2)]))
-    rounded = onnx_model.load_onnx(path)[0]
+    rounded = load_onnx(path)[0]
     expected = load_network(run[0])[0](images).stars
-    torch.testing.assert_close(rounded(images).stars, expected, atol=0.5, rtol=0.02)
-    assert torch.equal(rounded(images).stars[1:], rounded(images[1:]).stars)
+    stars = np.concatenate([rounded.run(image[None])[1] for image in images.numpy()])
+    torch.testing.assert_close(torch.from_numpy(stars), expected, atol=0.5, rtol=0.02)
+    together, alone = (rounded.candidates(own.numpy(), 0)[-1] for own in (images[:2], images[1:2]))
+    np.testing.assert_equal(together.columns(), alone.columns())
 
     with pytest.raises(InputError, match='--int8 is for models with a DINOv2'):
         export_onnx(lively_model(scenes)[1], tmp_path / 'other.onnx', int8=True)

@@ -6,9 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from filelock import FileLock, Timeout
-
-from ...errors import InputError
+from ...files import sole_writer
 
 
 class Journal:
@@ -39,19 +37,13 @@ class Journal:
 @contextmanager
 def journal_for(out: Path) -> Iterator[Journal]:
     """The journal of an output file. It is removed once the block has succeeded."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    path, lock = (out.with_name(f'.{out.name}.{suffix}') for suffix in ('progress', 'lock'))
-    try:
-        held = FileLock(lock, timeout=0).acquire()
-    except Timeout:
-        raise InputError(f'{out}: another process is writing this file') from None
-    try:
-        with held:
+    path = out.with_name(f'.{out.name}.progress')
+    with sole_writer(out):
+        try:
             with open(path, 'a+b') as file:
                 yield Journal(file)
             path.unlink()
-    finally:
-        with suppress(OSError):
-            lock.unlink(missing_ok=True)
-            if not path.stat().st_size:
-                path.unlink()
+        finally:
+            with suppress(OSError):
+                if not path.stat().st_size:
+                    path.unlink()

@@ -1,30 +1,25 @@
-"""Export to ONNX, and run an exported file."""
+"""Export to ONNX."""
 
-import importlib
 import io
-import json
 import warnings
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..checkpoints.format import CHECKPOINT_FORMAT, check_format
+from ..checkpoints.format import CHECKPOINT_FORMAT
 from ..errors import InputError, naming
 from ..files import atomic_path
 from ..models.backbones import HubBackbone
-from ..models.postprocess import Decoded
 from ..outputs import check_outputs
 from .network import StarNetwork, load_network
+from .onnx_network import OUTPUTS, OnnxNetwork, require
 from .quantising import quantise
-from .settings import Settings
 
 OPSET = 17
-OUTPUTS = Decoded._fields
 # The batches (B, H, W) of the check. They differ from the traced one in every axis, so a size that
 # was frozen into the graph shows.
 TRACED_SHAPE = (1, 64, 96)
@@ -33,43 +28,6 @@ MAX_VERTEX_ERROR = 0.05
 MAX_SCORE_ERROR = 1e-3
 # In 8 bits, the share by which the usual radius may change.
 MAX_INT8_ERROR = 0.1
-
-
-def _require(module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise InputError(f'ONNX needs {module}: run `pip install onnx onnxruntime`') from error
-
-
-class OnnxNetwork:
-    """An exported file, called as a `StarNetwork` is. It runs on the CPU."""
-
-    def __init__(self, content: bytes) -> None:
-        runtime = _require('onnxruntime')
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()  # It disregards OMP_NUM_THREADS.
-        try:
-            self.session = runtime.InferenceSession(content, options, ['CPUExecutionProvider'])
-        except Exception as error:  # onnxruntime's errors have no narrower common base.
-            raise InputError(f'cannot be loaded as an ONNX model: {error}') from error
-
-    def __call__(self, images: Tensor) -> Decoded:
-        # One at a time: an int8 graph would scale a batch's activations together.
-        return Decoded.one_by_one(self._run, images)
-
-    def _run(self, images: Tensor) -> Decoded:
-        outputs = self.session.run(OUTPUTS, {'images': images.numpy()})
-        return Decoded(*map(torch.from_numpy, outputs))
-
-
-def load_onnx(path: str | Path) -> tuple[OnnxNetwork, Settings]:
-    """The network and settings of a file from `export_onnx`."""
-    with naming(path):
-        network = OnnxNetwork(Path(path).read_bytes())
-        metadata = network.session.get_modelmeta().custom_metadata_map
-        check_format(json.loads(metadata.get('mmcrrs_format', 'null')))
-        return network, Settings.from_metadata(metadata)
 
 
 def _blotches(shape: tuple[int, int, int]) -> Tensor:
@@ -100,11 +58,11 @@ def _trace(network: StarNetwork) -> bytes:
 
 def check_export(network: StarNetwork, content: bytes) -> float:
     """The largest distance between torch's vertices and the exported graph's, over every prior."""
-    session, worst = OnnxNetwork(content).session, 0.0
+    exported, worst = OnnxNetwork(content), 0.0
     for shape in CHECKED_SHAPES:
         images = _blotches(shape)
         polygons, _, scores, labels = (t.numpy() for t in network(images))
-        got = dict(zip(OUTPUTS, session.run(OUTPUTS, {'images': images.numpy()}), strict=True))
+        got = dict(zip(OUTPUTS, exported.run(images.numpy()), strict=True))
         if got['polygons'].shape != polygons.shape:
             raise InputError('the exported graph does not follow the size of its input')
         errors = np.linalg.norm(got['polygons'] - polygons, axis=-1)
@@ -128,8 +86,10 @@ def check_export(network: StarNetwork, content: bytes) -> float:
 
 def _check_int8(network: StarNetwork, content: bytes) -> None:
     images = _blotches(CHECKED_SHAPES[0])
-    radii = OnnxNetwork(content)(images).stars[..., 2:] / network(images).stars[..., 2:]
-    if not (error := (radii - 1).abs().median()) <= MAX_INT8_ERROR:
+    exported = OnnxNetwork(content)
+    stars = np.concatenate([exported.run(image[None])[1] for image in images.numpy()])
+    radii = stars[..., 2:] / network(images).stars[..., 2:].numpy()
+    if not (error := np.median(np.abs(radii - 1))) <= MAX_INT8_ERROR:
         raise InputError(f'in 8 bits its radii change by {error:.0%}: export it without --int8')
 
 
@@ -148,7 +108,7 @@ def export_onnx(
     if Path(out).suffix.lower() != '.onnx':
         raise InputError(f'{out}: the name must end in .onnx')
     check_outputs([Path(out)], [Path(checkpoint)], overwrite)
-    onnx = _require('onnx')
+    onnx = require('onnx')
     network, settings = load_network(checkpoint, allow_types, top_k)
     if isinstance(backbone := network.detector.backbone, HubBackbone):
         backbone.bfloat16 = False  # The file computes in float32.

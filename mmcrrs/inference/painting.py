@@ -1,0 +1,58 @@
+"""The stage that draws a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..errors import InputError
+from ..pixels import swap_colours
+from ..visualization.drawing import DRAWN_SCORE, Colour, draw_detections, palette_for
+from ..visualization.from_above import draw_from_above
+from .results import Frame, Result
+
+
+def require_pose(frame: Frame) -> Frame:
+    """Refuse to map a frame whose camera has no pose."""
+    if not frame.camera.pose:
+        raise InputError(
+            f'{frame.name}: a view from above needs a calibration and a pose: its extrinsic, or '
+            '--pose PITCH ROLL HEIGHT'
+        )
+    return frame
+
+
+def drawn(result: Result) -> np.ndarray:
+    """The picture of a result that has passed a `Painter`."""
+    assert result.picture is not None
+    return result.picture
+
+
+@dataclass(frozen=True)
+class Painter:
+    """Gives each result its `picture`: a copy of the frame with the polygons on it.
+
+    Args:
+        palette: an RGB colour for each class.
+        least: the least score that is drawn.
+        rays: also draw each polygon's centre and rays.
+        from_above: add a map of the contacts beside the frame. It needs a pose.
+    """
+
+    palette: Sequence[Colour] | None = None
+    least: float = DRAWN_SCORE
+    rays: bool = False
+    from_above: bool = False
+
+    def __call__(self, result: Result) -> Result:
+        frame, found = result.frame, result.detections[result.detections.scores >= self.least]
+        palette = palette_for(len(found.classes), self.palette)
+        picture = draw_detections(swap_colours(frame.pixels), found, palette, self.rays)
+        if self.from_above:
+            pose, colours = require_pose(frame).camera.pose, [palette[i] for i in found.labels]
+            assert pose and found.contacts is not None
+            plan = draw_from_above(
+                found.contacts, found.names.tolist(), colours, pose, len(picture)
+            )
+            picture = np.hstack([picture, plan])
+        return replace(result, picture=swap_colours(picture))

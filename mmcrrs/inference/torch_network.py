@@ -1,0 +1,43 @@
+"""A checkpoint's network as prediction calls it. Only this needs torch and OpenMMLab."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from mmengine.device import get_device
+
+from ..checkpoints.work_dir import find_checkpoint
+from ..compat.device import usable_device
+from ..detections import Detections
+from ..weights import resolve
+from .network import StarNetwork, load_network
+from .settings import Settings
+from .speeding import speed_up
+
+
+class TorchNetwork:
+    """A `Network` that torch runs. It rebuilds `module` in place, to be quick on its device."""
+
+    def __init__(self, module: StarNetwork, device: torch.device, precision: str = 'auto') -> None:
+        self.module, self.device = speed_up(module, device, precision), device
+
+    @torch.no_grad()
+    def candidates(self, pictures: Sequence[np.ndarray], least: float) -> list[Detections]:
+        outputs = self.module(torch.from_numpy(np.stack(pictures)).to(self.device))
+        if not (outputs.polygons.sum() + outputs.scores.sum()).isfinite():
+            raise FloatingPointError("the network's output holds NaN or infinity")
+        return [priors.candidates(least) for priors in outputs.images()]
+
+
+def load_torch(
+    checkpoint: str | Path,
+    device: str | torch.device | None,
+    allow_types: Collection[str],
+    top_k: int | None,
+    precision: str,
+) -> tuple[TorchNetwork, Settings, Path]:
+    """The network and the settings of a checkpoint, and its file. See `load_model`."""
+    device, checkpoint = usable_device(device or get_device()), find_checkpoint(checkpoint, True)
+    module, settings = load_network(checkpoint, allow_types, top_k)
+    return TorchNetwork(module, device, precision), settings, resolve(checkpoint)

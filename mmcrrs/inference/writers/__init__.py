@@ -1,0 +1,11 @@
+"""Results into files. A further format is a `Writer` and a row of `FORMATS`."""
+
+from collections.abc import Callable
+
+from ..results import Writer
+from .output import Output
+
+# What `--formats` can ask for, besides `predictions.json` and the pictures.
+FORMATS: dict[str, Callable[[Output], Writer]] = {}
+
+__all__ = ['FORMATS', 'Output']
