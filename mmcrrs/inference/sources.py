@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from datetime import datetime
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import Any, NoReturn
@@ -171,18 +172,22 @@ class Live(Source):
     def __init__(self, address: str | int, settings: Settings, cameras: Cameras) -> None:
         super().__init__(settings, cameras)
         self._reader = self._held.enter_context(closing(LiveReader(address, logger.warning)))
-        self.fps, self.identity = self._reader.fps, dict(stream=self._reader.name)
+        self.fps, self.length = self._reader.fps, self._reader.length
+        self.identity = dict(stream=self._reader.name)
         started = datetime.now().astimezone().isoformat(timespec='milliseconds')
         self.notes = dict(started=started, dropped=0, reconnects=0)
         self._start, self._offset = 0, 0.0
 
     def _read_all(self, failed: Failed) -> Frames:
         reader, before = self._reader, dict(self.notes)
-        pictures = ((image, seconds + self._offset) for image, seconds in reader.frames())
+        new = islice(reader.frames(), self._start if reader.length else 0, None)
+        pictures = ((image, seconds + self._offset) for image, seconds in new)
         for frame in self._numbered(pictures, self._start):
             self.notes['dropped'] = before['dropped'] + reader.dropped
             self.notes['reconnects'] = before['reconnects'] + reader.reconnects
             yield frame
+        if message := reader.shortfall():
+            failed(InputError(message))
 
     def skip(self, info: Record, done: Iterable[Record]) -> None:
         """Time goes on from the first run's start, so the pause shows as a gap."""
@@ -190,6 +195,8 @@ class Live(Source):
         self._offset = time.time() - datetime.fromisoformat(info['started']).timestamp()
         for record in done:
             self._start, self._offset = self._start + 1, max(self._offset, record['time'] + 1e-3)
+        if self.length:  # The URL is a file's, which has its own times.
+            self._offset, self.length = 0, max(self.length - self._start, 0)
 
 
 class Arrays(Source):

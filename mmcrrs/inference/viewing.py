@@ -15,8 +15,6 @@ from .settings import Settings
 
 # `auto` takes tiles for a frame that is this many times the size of the model's input.
 TILED_FROM = 1.25
-# A video that shows no image circle is searched for one this often.
-SEEK_SECONDS = 1.0
 # `cv2.remap` takes no longer side.
 MAX_FRAME_SIDE = 2**15 - 2
 
@@ -46,19 +44,15 @@ class Viewer:
         self._side = max(settings.input_size or (640,))
         self._as_tested = self.mode == settings.views == 'whole'
         self._circle: Circle | None = None
-        self._sought: tuple[tuple[int, int], float] | None = None
+        self._size: tuple[int, int] | None = None
 
     def _circle_of(self, frame: Frame) -> Circle | None:
         """A video keeps its circle, and with it its views, as long as the frames bear it out."""
         if frame.time is None:
             return find_circle(frame.pixels)
-        size, time = self._sought or (None, 0)
-        if self._circle:
-            holds = still_holds(self._circle, frame.pixels)
-        else:
-            holds = 0 <= frame.time - time < SEEK_SECONDS
-        if not (holds and size == frame.size):
-            self._circle, self._sought = find_circle(frame.pixels), (frame.size, frame.time)
+        circle = self._circle if frame.size == self._size else None
+        if not (circle and still_holds(circle, frame.pixels)):
+            self._circle, self._size = find_circle(frame.pixels), frame.size
         return self._circle
 
     def _mode_for(self, size: tuple[int, int], camera: Camera) -> str:
