@@ -1,5 +1,6 @@
 """What names a camera or a stream, and how to show it without its secrets."""
 
+import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
@@ -50,8 +51,17 @@ class Address:
     """A stream's URL as FFmpeg takes it, and a `name` for it that is safe to show."""
 
     scheme: str
+    host: str
     name: str
     url: str = field(repr=False)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the host is an IP address of a private network."""
+        try:
+            return ipaddress.ip_address(self.host).is_private
+        except ValueError:
+            return False
 
     @classmethod
     def parse(cls, text: str) -> 'Address':
@@ -67,4 +77,4 @@ class Address:
             raise InputError(f'{name}: a URL must start with one of {", ".join(SCHEMES)}')
         login = login and quote(os.fsencode(login), safe='%:') + '@'
         tail = quote(os.fsencode(tail), safe="%/?#[]@!$&'()*+,;=:|")
-        return cls(scheme, name, f'{scheme}://{login}{host[0]}{tail}')
+        return cls(scheme, host['name'].strip('[]'), name, f'{scheme}://{login}{host[0]}{tail}')

@@ -1,6 +1,7 @@
 """One connection to a camera or a stream, which hands over frames as they come."""
 
 import errno
+import ssl
 import threading
 import time
 from collections import deque
@@ -111,6 +112,10 @@ def _connect(
 ) -> 'av.container.InputContainer':
     import av
 
+    # No authority signs for a private address, so a camera there has made its own certificate.
+    options = options | dict(tls_verify='0' if address.is_local else '1')
+    if authorities := ssl.get_default_verify_paths().cafile:
+        options['ca_file'] = authorities
     started = time.monotonic()
     with _without_url():
         try:
@@ -118,6 +123,11 @@ def _connect(
         except (av.InvalidDataError, av.ArgumentError):
             silent = time.monotonic() - started >= TIMEOUT  # RTSP gives the same error for it.
             raise InputError(_silence() if silent else 'it sends no video, or a playlist') from None
+        except av.FFmpegError as error:
+            if error.errno != errno.EIO:
+                raise
+            untrusted = ', or its certificate is not trusted' * address.scheme.endswith('s')
+            raise InputError(f'its host is unknown or hung up{untrusted}') from None
 
 
 class _Backlog:
@@ -136,6 +146,9 @@ class _Backlog:
                 self._packets.clear()
             self._packets.append((packet, came))
             self._changed.notify()
+
+    def __len__(self) -> int:
+        return len(self._packets)
 
     def end(self) -> None:
         with self._changed:
@@ -194,10 +207,15 @@ class StreamFeed:
 
         decoder = self._stream.codec_context
         decoder.options = dict(max_pixels=str(MAX_IMAGE_PIXELS))
-        for packet, came in backlog:
+        time.sleep(0.05)  # What FFmpeg read while it connected comes in a burst, and is old by now.
+        stale = len(backlog) - 1
+        for number, (packet, came) in enumerate(backlog):
             with suppress(av.FFmpegError):  # The next key frame mends it.
                 for frame in decoder.decode(packet):
-                    receiver.put(Arrival(partial(display, frame), came, frame.time))
+                    if number < stale:
+                        receiver.drop(1)
+                    else:
+                        receiver.put(Arrival(partial(display, frame), came, frame.time))
 
     def close(self) -> None:
         with _without_url():

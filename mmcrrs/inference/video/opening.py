@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from ...errors import InputError
@@ -89,7 +90,7 @@ def main_stream(container: 'av.container.InputContainer') -> 'av.VideoStream':
 
 @contextmanager
 def opened(
-    path: Path, complaints: Complaints | None = None
+    path: Path, complaints: Complaints | None = None, seekable: bool = True
 ) -> Iterator[tuple['av.container.InputContainer', 'av.VideoStream']]:
     """A file's container and its main stream. `complaints` notes those of the opening."""
     import av
@@ -102,7 +103,9 @@ def opened(
     with path.open('rb') as named, os.fdopen(named.fileno(), 'rb', 0, closefd=False) as file:
         try:
             with complaints.noted():
-                container = open_input(file, options)
+                container = open_input(
+                    file if seekable else SimpleNamespace(read=file.read), options
+                )
         except (av.FFmpegError, OSError) as error:
             if complaints.errors:
                 raise BrokenVideo(f'cut short or damaged: {complaints.errors[-1]}') from error

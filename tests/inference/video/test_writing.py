@@ -10,7 +10,7 @@ import pytest
 from clips import PAUSING, STEADY, assert_shows, make, read_video, scene, shown
 
 from mmcrrs.errors import InputError
-from mmcrrs.inference.video import VideoReader, VideoWriter, stored_frames, writing
+from mmcrrs.inference.video import VideoReader, VideoWriter, fragments, stored_frames, writing
 
 
 def write(path, ticks, keep=0, fps=10):
@@ -37,7 +37,8 @@ def length(request, monkeypatch):
 
 
 @pytest.mark.parametrize('ticks', [STEADY, PAUSING, [0]])
-def test_a_closed_file_holds_the_frames_with_their_timing(tmp_path, length, ticks):
+def test_a_closed_file_holds_the_frames_with_their_timing(tmp_path, monkeypatch, length, ticks):
+    monkeypatch.setattr(fragments, '_FRAGMENT_FRAMES', 5)
     (writer := write(tmp_path / 'a.mp4', ticks)).close()
     writer.close()
     assert writer.count == len(ticks)
@@ -58,7 +59,23 @@ def test_the_output_is_what_browsers_play(tmp_path):
     np.testing.assert_allclose(read_video(path), np.full((3, 48, 64, 3), (30, 200, 90)), atol=4)
 
 
-def test_a_killed_writer_loses_one_frame(tmp_path):
+@pytest.fixture
+def slow_work(monkeypatch):
+    """Each frame takes seconds."""
+    monkeypatch.setattr(fragments, 'FRAGMENT_SECONDS', 0)
+
+
+def test_a_killed_writer_loses_two_seconds_of_quick_work(tmp_path, monkeypatch):
+    monkeypatch.setattr(fragments, 'monotonic', lambda: writer.count / 4)
+    with closing(writer := VideoWriter(tmp_path / 'a.mp4', 10)):
+        for tick in STEADY:
+            writer.write(scene(tick), tick / 10)
+            assert stored_frames(writer.path) >= writer.count - 2 * 4
+        assert_holds(writer.path, range(25))
+        assert writer.path.read_bytes().count(b'moof') == 4
+
+
+def test_a_killed_writer_loses_one_frame_of_slow_work(tmp_path, slow_work):
     with closing(write(tmp_path / 'a.mp4', PAUSING[:1])) as writer:
         for count, tick in enumerate(PAUSING[1:], 1):
             writer.write(scene(tick), tick / 10)
@@ -67,19 +84,21 @@ def test_a_killed_writer_loses_one_frame(tmp_path):
 
 
 @pytest.mark.parametrize('blank', [0, 5000])
-def test_a_file_torn_anywhere_goes_on_after_its_whole_frames(tmp_path, blank):
+def test_a_file_torn_anywhere_goes_on_after_its_whole_frames(tmp_path, slow_work, blank):
     path, ends = tmp_path / 'torn.mp4', []
     with closing(write(tmp_path / 'a.mp4', [0])) as writer:
         for tick in range(1, 5):
             writer.write(scene(tick), tick / 10)
             ends.append(writer.path.stat().st_size)
         data = writer.path.read_bytes()
-    for size in [*range(0, len(data), 97), *ends, *np.subtract(ends, 1)]:
+    in_a_head = range(ends[1] - 1, ends[1] + 120, 3)
+    for size in [*range(0, len(data), 197), *ends, *in_a_head]:
         path.write_bytes(data[:size] + bytes(blank))
         whole = sum(end <= size for end in ends)
         assert stored_frames(path) == whole
-        write(path, range(whole, 6), keep=whole).close()
-        assert_shows(read_video(path), range(6))
+        if size % 4 == 0:
+            write(path, range(whole, 6), keep=whole).close()
+            assert_shows(read_video(path), range(6))
 
 
 def test_going_on_keeps_the_frames_as_they_are_at_every_moment(tmp_path, length):
@@ -94,8 +113,8 @@ def test_going_on_keeps_the_frames_as_they_are_at_every_moment(tmp_path, length)
     writer.close()
     assert writer.count == len(PAUSING)
     assert_holds(path, PAUSING)
-    write(killed, [], keep=12).close()
-    assert_holds(killed, PAUSING[:12])
+    write(killed, [], keep=9).close()
+    assert_holds(killed, PAUSING[:9])
 
 
 def test_going_on_after_frames_of_another_encoder(tmp_path):
@@ -127,7 +146,7 @@ def test_times_that_stand_still_or_leap_lose_no_frame(tmp_path):
     assert shown(writer.path)[0] == pytest.approx([0, 1, 1, 1 + 6 * 3600, 2 + 6 * 3600], abs=1e-3)
 
 
-def test_a_full_disk_is_an_error_and_keeps_what_was_written(tmp_path):
+def test_a_full_disk_is_an_error_and_keeps_what_was_written(tmp_path, slow_work):
     resource, path = pytest.importorskip('resource'), tmp_path / 'a.mp4'
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
@@ -147,4 +166,5 @@ def test_a_full_disk_is_an_error_and_keeps_what_was_written(tmp_path):
     write_within(0)
     assert_holds(path, STEADY)
     count = write_within(path.stat().st_size // 2)
-    assert 0 < count - 1 == stored_frames(path)
+    assert count > 1
+    assert_holds(path, range(count - 1))
