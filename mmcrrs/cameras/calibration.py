@@ -56,16 +56,16 @@ def looks_like_calibration(path: Path) -> bool:
     return bool(_CALIBRATION_WORDS.search(data.decode(json.detect_encoding(data), 'replace')))
 
 
-def fit_lens(lens: Lens, size: tuple[int, int], advice: str = '') -> Lens:
-    """The lens at an image's width and height, which must have its proportions."""
+def fit_lens(lens: Lens, size: tuple[int, int], advice: str = '', stretched: bool = False) -> Lens:
+    """The lens at an image's width and height, which has its proportions unless `stretched`."""
     if isinstance(lens, MatrixLens) and lens.size_guessed:
-        if abs(np.divide(lens.center, size) - 0.5).max() > _MAX_OFF_CENTRE:
+        if stretched or abs(np.divide(lens.center, size) - 0.5).max() > _MAX_OFF_CENTRE:
             raise InputError(
                 f'it is {size[0]}x{size[1]}, but its calibration gives no size and has its centre '
                 f'at ({lens.cx:.0f}, {lens.cy:.0f}). Add image_width and image_height to that file.'
             )
         return replace(lens, width=size[0], height=size[1], size_guessed=False)
-    if abs(size[0] * lens.height / (size[1] * lens.width) - 1) > 0.02:
+    if not stretched and abs(size[0] * lens.height / (size[1] * lens.width) - 1) > 0.02:
         raise InputError(
             f'it is {size[0]}x{size[1]}, but its calibration is of a {lens.width}x{lens.height} '
             f'frame. A crop needs a calibration of its own.{advice}'

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -130,12 +131,9 @@ def _matrix_lens(record: Record, model: str) -> MatrixLens:
         raise InputError(f'the {model!r} model has no distortion, got {list(distortion[:9])}')
     guessed = not record.having(*_SIZE_KEYS, *_SIDE_KEYS[0], *_SIDE_KEYS[1])
     size = (round(2 * cx + 1), round(2 * cy + 1)) if guessed else _image_size(record)
-    lens = (OpenCVFisheyeLens if model == 'fisheye' else SphereLens)(
-        *size,
-        *(fx, fy, cx, cy, distortion, skew),
-        size_guessed=guessed,
-        **dict(zip(_TERMS[model], terms, strict=True)),
-    )
+    own: dict[str, Any] = dict(zip(_TERMS[model], terms, strict=True))
+    kind = OpenCVFisheyeLens if model == 'fisheye' else SphereLens
+    lens = kind(*size, fx, fy, cx, cy, distortion, skew, size_guessed=guessed, **own)
     return _as_published(lens, record)
 
 

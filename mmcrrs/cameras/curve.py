@@ -24,7 +24,7 @@ class Curve:
             low, high = 0.0, limit
             for _ in range(2):
                 grid = np.linspace(low, high, _TABLE_SIZE)
-                last = np.argmin(np.append(np.diff(function(grid)) > 0, False))
+                last = int(np.append(np.diff(function(grid)) > 0, False).argmin())
                 low, high = grid[max(last - 1, 0)], grid[min(last + 1, _TABLE_SIZE - 1)]
             self._xs = np.linspace(0, grid[last], _TABLE_SIZE)
             self._ys = function(self._xs)

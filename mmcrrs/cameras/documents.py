@@ -1,6 +1,7 @@
 """Calibration files as keys and numbers, whether they are JSON, YAML, XML or OCamCalib's text."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 from xml.etree import ElementTree
@@ -9,6 +10,8 @@ import numpy as np
 import yaml
 
 from ..errors import InputError
+
+_OPENCV_YAML = re.compile(r'^%YAML:1\.0', re.MULTILINE)
 
 
 class Record:
@@ -61,8 +64,10 @@ def _parse_json(text: str) -> list[Any]:
 
 def _parse_yaml(text: str) -> list[Any]:
     # The base loader builds only strings, lists and dicts, so it passes over OpenCV's matrix tag.
-    # OpenCV 4 opens its files with a directive that is not YAML.
-    text = text.removeprefix('%YAML:1.0')
+    # OpenCV 4 opens its files with a directive that is not YAML. It also reads tabs, and values
+    # that touch their colon, so settings that were typed for it have both.
+    if _OPENCV_YAML.search(text):
+        text = re.sub(r'(?m)^( *[\w.]+:)', r'\1 ', _OPENCV_YAML.sub('', text).expandtabs())
     try:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             raise InputError('YAML aliases are not supported')  # They can expand without bound.

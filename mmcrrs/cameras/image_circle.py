@@ -173,7 +173,7 @@ def find_circle(image: np.ndarray) -> Circle | None:
 def still_holds(circle: Circle, image: np.ndarray) -> bool:
     """Whether all that a frame shows outside a circle is rim. It is quicker than finding one."""
     sketch = _sketch(image)
-    return _is_rim(sketch, circle * sketch.zoom)
+    return _is_rim(sketch, sketch.zoom * circle)
 
 
 def seen_region(size: tuple[int, int], circle: Circle | None, lens: Lens | None) -> shapely.Polygon:

@@ -127,7 +127,7 @@ class ScaramuzzaLens(Lens):
         if (width, height) == (self.width, self.height):
             return self
         zoom = np.array([width / self.width, height / self.height])
-        x, y = (self.center * zoom - 0.5).tolist()
+        x, y = (zoom * self.center - 0.5).tolist()
         return self.with_axes((width, height), self.coefficients, (x, y), self._axes * zoom)
 
 

@@ -52,8 +52,8 @@ File.version: "1.0"
 Camera.type: "KannalaBrandt8"
 Camera.width: 800
 Camera.height: 600
-Camera.fps: 20
-ORBextractor.nFeatures: 1500
+Camera.fps: 20\t# A tab.
+Viewer.PointSize:2
 """
 
 
@@ -177,9 +177,9 @@ def test_a_file_without_a_size_takes_that_of_an_image_around_its_centre(tmp_path
     lens = fit_lens(read_lens(path), (1280, 960))
     assert (lens.width, lens.height) == (1280, 960)
     assert np.degrees(lens.angles([950.1, 470])) == pytest.approx(60, abs=0.02)
-    for size in [(640, 480), (1280, 720)]:
+    for size, stretched in [((640, 480), False), ((1280, 720), False), ((1280, 960), True)]:
         with pytest.raises(InputError, match=r'gives no size.*image_width'):
-            fit_lens(read_lens(path), size)
+            fit_lens(read_lens(path), size, stretched=stretched)
 
 
 def test_ocamcalib_counts_rows_first_and_camodocal_columns(read):
@@ -203,7 +203,7 @@ def test_kannala_brandt_as_camodocal_and_orb_slam_write_it(read):
     lenses = [read(camodocal | dict(model_type='KANNALA_BRANDT'))]
     for first in ('Camera', 'Camera1'):
         stereo = ORB_SLAM + orb_camera(first) + orb_camera('Camera2', cx=390)
-        lenses += [read(ORB_SLAM + orb_camera(first)), read(stereo, '#Camera1')]
+        lenses += [read(' # A door.\n' + ORB_SLAM + orb_camera(first)), read(stereo, '#Camera1')]
         assert read(stereo, '#camera2').center == (390.5, 298.5)
         with pytest.raises(InputError, match='the cameras camera1, camera2'):
             read(stereo)
