@@ -9,7 +9,7 @@ from pathlib import Path
 _TRAINING = ('Training, testing, the data tools and .pth models need', 'lite')
 _PREDICTING = ('Prediction from an ONNX file needs', 'predict')
 _EXTRAS = {
-    **dict.fromkeys(('torch', 'mmdet', 'mmengine', 'mmcv', 'matplotlib', 'pycocotools'), _TRAINING),
+    **dict.fromkeys(('torch', 'mmdet', 'mmengine', 'mmcv', 'pycocotools'), _TRAINING),
     'cv2': _PREDICTING,
 }
 
