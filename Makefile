@@ -40,7 +40,7 @@ demo: .venv/installed
 	@echo 'Pictures of the held-out synthetic scenes are in work_dirs/demo/pictures.'
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal --durations 15
 
 gpu-check: .venv/installed-dev
 	$(BIN)/python -m benchmarks.gpu_check

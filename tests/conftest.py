@@ -1,6 +1,7 @@
 import gc
 import os
 import tempfile
+from importlib.util import find_spec
 
 # Before torch loads: two test processes with two threads each only slow one another.
 os.environ.setdefault('OMP_NUM_THREADS', '1')
@@ -9,13 +10,11 @@ os.environ['XDG_CACHE_HOME'] = (_cache := tempfile.TemporaryDirectory()).name
 import hypothesis
 import numpy as np
 import pytest
-import torch
 
 import mmcrrs  # noqa: F401  (before anything from MMDetection)
 import support
-from mmcrrs.data_tools.synthetic import write_dataset
-from mmengine.logging import MessageHub, MMLogger
-from mmengine.registry import init_default_scope
+
+pytest_plugins = ['with_torch' if find_spec('mmdet') else 'without_torch']
 
 hypothesis.settings.register_profile(
     'quick',
@@ -32,12 +31,8 @@ hypothesis.settings.load_profile('quick')
 
 
 @pytest.fixture(autouse=True)
-def fresh_state(request):
-    """Seeded generators, MMDetection's registries, and no message hub left from another test."""
+def seeded():
     np.random.seed(0)
-    torch.manual_seed(0)
-    init_default_scope('mmdet')
-    MessageHub.get_instance(request.node.nodeid)
 
 
 @pytest.fixture(scope='module', autouse=True)
@@ -46,17 +41,11 @@ def quick_collections():
     gc.freeze()
 
 
-@pytest.fixture(scope='session', autouse=True)
-def no_yapf():
-    """Reformatting a config's text takes longer than a tiny training. Subprocesses still do it."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr('mmengine.config.config.FormatCode', lambda text, **_: (text, False))
-        yield
-
-
 @pytest.fixture
 def log(request, tmp_path):
     """A function that returns what MMEngine has logged in this test, outside of any runner."""
+    from mmengine.logging import MMLogger
+
     path = tmp_path / 'captured.log'
     MMLogger.get_instance(request.node.nodeid, log_file=str(path))
     return lambda: path.read_text(encoding='utf-8')
@@ -65,6 +54,8 @@ def log(request, tmp_path):
 @pytest.fixture(scope='session')
 def scenes(tmp_path_factory):
     """A folder of 12 synthetic 160x121 scenes in WoodScape's layout. Do not change it."""
+    from mmcrrs.data_tools.synthetic import write_dataset
+
     root = tmp_path_factory.mktemp('scenes') / 'data'
     write_dataset(root, images=12, width=160, workers=1)
     return root

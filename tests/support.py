@@ -1,4 +1,4 @@
-"""Helpers that several test modules use."""
+"""Helpers that several test modules use. Those that need torch import it themselves."""
 
 import importlib.util
 import json
@@ -9,13 +9,8 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-import torch
-from mmengine.structures import InstanceData
 
 from mmcrrs.errors import InputError
-from mmcrrs.geometry import polygon_boxes, star_to_polygon
-from mmcrrs.models.assigner import Assignment
-from mmcrrs.models.targets import Predictions, Targets
 
 ROOT = Path(__file__).resolve().parents[1]
 CONFIGS = ROOT / 'configs'
@@ -113,6 +108,12 @@ def box_ring(x1, y1, x2, y2):
 
 def matched(stars, image, rings):
     """Predictions, targets and an assignment that gives the first stars (B, P, ...) a ring each."""
+    import torch
+
+    from mmcrrs.geometry import polygon_boxes
+    from mmcrrs.models.assigner import Assignment
+    from mmcrrs.models.targets import Predictions, Targets
+
     own, logits = torch.arange(len(rings)), torch.zeros(stars.shape[:2])
     targets = Targets(None, polygon_boxes(rings), own * 0, image, logits.bool(), rings)
     return (
@@ -124,6 +125,11 @@ def matched(stars, image, rings):
 
 def instances_of(stars, labels=None):
     """`gt_instances` as the training pipeline packs them."""
+    import torch
+    from mmengine.structures import InstanceData
+
+    from mmcrrs.geometry import polygon_boxes, star_to_polygon
+
     stars = torch.tensor(np.array(stars)).float()
     labels = torch.tensor(np.zeros(len(stars)) if labels is None else np.array(labels)).long()
     return InstanceData(stars=stars, bboxes=polygon_boxes(star_to_polygon(stars)), labels=labels)
@@ -131,6 +137,7 @@ def instances_of(stars, labels=None):
 
 def tiny_backbone(folder):
     """A DINOv2 of 3 blocks of width 32, with random weights, saved as the hub has them."""
+    import torch
     import transformers
 
     torch.manual_seed(0)
@@ -160,6 +167,8 @@ def dino_config(scenes, work_dir, backbone, options=None, max_epochs=1):
 
 def ellipses(count, least, spread):
     """Feature maps of random ellipses, a round star on each, and their true rings."""
+    import torch
+
     axes = least + spread * torch.rand(count, 2, 1, 1)
     y, x = (torch.tensor(np.indices((16, 16))) + 0.5) * 8 - 64
     inside = (4 - 4 * torch.hypot(x / axes[:, 0], y / axes[:, 1])).sigmoid()

@@ -34,6 +34,8 @@ def silence_known_warnings() -> None:
     """Filter exactly those warnings, by message."""
     for message in KNOWN_WARNINGS:
         warnings.filterwarnings('ignore', message)
+    # From Python 3.12 on, as MMDetection's docstrings are first compiled.
+    warnings.filterwarnings('ignore', '.*invalid escape sequence', SyntaxWarning, r'.*\bmmdet\b')
 
 
 @contextmanager

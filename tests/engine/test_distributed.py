@@ -73,6 +73,7 @@ def test_one_rank_without_objects_ends_with_the_same_dwa_weights(scenes, tmp_pat
     assert 'polygon/mAP' in json.loads((tmp_path / 'metrics.json').read_text())
 
 
+@pytest.mark.modern
 def test_five_images_score_the_same_on_one_rank_and_on_two(trained, scenes, tmp_path):
     """The truth is made of some of the model's own detections, so that the AP is far from 0."""
     root = shutil.copytree(scenes, tmp_path / 'data')
@@ -114,6 +115,7 @@ def test_five_images_score_the_same_on_one_rank_and_on_two(trained, scenes, tmp_
     )
 
 
+@pytest.mark.modern
 def test_the_dinov2_recipe_trains_in_two_processes_and_holds_frozen_weights_once(scenes, tmp_path):
     options = {'custom_hooks': [dict(type='EMAHook')], 'train_dataloader.batch_size': 2}
     cfg = dino_config(scenes, tmp_path, tiny_backbone(tmp_path / 'backbone'), options, 2)

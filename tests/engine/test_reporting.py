@@ -10,10 +10,14 @@ from PIL import Image
 from support import tiny_config, tool
 
 from mmcrrs.apis import run_training
-from mmcrrs.engine import loops
+from mmcrrs.engine import loops, pictures
+from mmcrrs.visualization.training import draw_curves
 
 
-def test_the_console_is_short_and_ends_with_a_command_that_works(scenes, tmp_path, capsys):
+def test_the_console_is_short_and_ends_with_a_command_that_works(
+    scenes, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(pictures, 'draw_curves', draw_curves)  # Other tests save its time.
     work = tmp_path / "it's here"
     work.mkdir()
     (work / 'curves.png').write_text('mine')
