@@ -11,6 +11,8 @@ from mmengine.logging import print_log
 from mmengine.optim import AmpOptimWrapper, OptimWrapper
 from torch import nn
 
+from .patching import swapped
+
 
 def cpu_has_bfloat16() -> bool:
     """Whether the CPU computes in bfloat16. Emulating it is slower than float32."""
@@ -20,6 +22,20 @@ def cpu_has_bfloat16() -> bool:
 def gpu_has_bfloat16() -> bool:
     """Whether the GPU computes in bfloat16. `is_bf16_supported` also counts emulating it."""
     return get_device() == 'cuda' and torch.cuda.get_device_capability()[0] >= 8
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Make float32 mean that on CUDA. From Ampere on, cuDNN by default rounds it to 10 bits."""
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    # From torch 2.9 on, reading the old setting raises if a program has used the new one.
+    convolutions, name, value = (
+        (cudnn.conv, 'fp32_precision', 'ieee')  # type: ignore[attr-defined]
+        if hasattr(cudnn, 'conv')
+        else (cudnn, 'allow_tf32', False)
+    )
+    with swapped(convolutions, name, value), swapped(matmul, name, value):
+        yield
 
 
 class Bfloat16OptimWrapper(OptimWrapper):

@@ -1,6 +1,7 @@
 """A checkpoint's network as prediction calls it. Only this needs torch and OpenMMLab."""
 
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from mmengine.device import get_device
 
 from ..checkpoints.work_dir import find_checkpoint
+from ..compat.amp import without_tf32
 from ..compat.device import usable_device
 from ..detections import Detections
 from ..weights import resolve
@@ -21,10 +23,12 @@ class TorchNetwork:
 
     def __init__(self, module: StarNetwork, device: torch.device, precision: str = 'auto') -> None:
         self.module, self.device = speed_up(module, device, precision), device
+        self._arithmetic = without_tf32 if precision == 'float32' else nullcontext
 
     @torch.no_grad()
     def candidates(self, pictures: Sequence[np.ndarray], least: float) -> list[Detections]:
-        outputs = self.module(torch.from_numpy(np.stack(pictures)).to(self.device))
+        with self._arithmetic():
+            outputs = self.module(torch.from_numpy(np.stack(pictures)).to(self.device))
         if not (outputs.polygons.sum() + outputs.scores.sum()).isfinite():
             raise FloatingPointError("the network's output holds NaN or infinity")
         return [priors.candidates(least) for priors in outputs.images()]

@@ -5,8 +5,9 @@ from collections import OrderedDict
 import pytest
 import torch
 from mmengine.device import utils
-from support import tiny_config
+from support import photo, tiny_config
 from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.nn.modules.module import register_module_forward_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mmcrrs import PolygonInferencer
@@ -44,6 +45,19 @@ def test_the_model_goes_to_the_device_asked_for(found, asked, used, machine, sce
     machine(found, asked)
     model = build_runner(tiny_config(scenes, tmp_path)).model
     assert {weight.device.type for weight in model.parameters()} == {used}
+
+
+@pytest.mark.parametrize(('precision', 'rounds'), [('auto', True), ('float32', False)])
+def test_float32_keeps_cudnn_from_tf32_while_it_predicts(precision, rounds, trained):
+    def allows_tf32():
+        cudnn = torch.backends.cudnn
+        return cudnn.conv.fp32_precision == 'tf32' if hasattr(cudnn, 'conv') else cudnn.allow_tf32
+
+    inferencer, seen = PolygonInferencer(trained[1], 'cpu', precision=precision), set()
+    with register_module_forward_hook(lambda *_: seen.add(allows_tf32())):
+        inferencer(photo(0))
+    assert seen == {rounds}
+    assert torch.backends.cudnn.allow_tf32
 
 
 def test_a_refiners_passes_copy_nothing_to_the_device():
