@@ -54,7 +54,7 @@ def _from_corners(segmentation: Any) -> list[float] | None:
 
 def _form(content: Json, boxes: list[Five]) -> _Form:
     if KEY in content:
-        return FORMS[require_choice(KEY, content[KEY], tuple(FORMS))]
+        return FORMS[require_choice(KEY, str(content[KEY]).strip().lower(), tuple(FORMS))]
     settled = (_parsed(a.get('rotated_box'), Five) for a in content['annotations'])
     if could_be_radians(box[4] for box in [*boxes, *filter(None, settled)]):
         raise InputError(

@@ -142,7 +142,9 @@ class PolygonMetric(BaseMetric):
                 )
                 matches.append(list(found))
             counted = Counter(
-                'made' if 'box' in i else _kind(i) for i in instances if not i['ignore_flag']
+                'made' if 'box' in i or 'prelabelled' in i else _kind(i)
+                for i in instances
+                if not i['ignore_flag']
             )
             self.results.append(
                 (sample.get('camera'), matches[0], matches[1] if made else None, dict(counted))

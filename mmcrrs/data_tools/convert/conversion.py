@@ -56,6 +56,7 @@ class Summary:
     remarks: dict[str, list[str]]
     splits: dict[str, int] = field(default_factory=dict)
     boxes: int = 0
+    model_labelled: int = 0
 
     def __str__(self) -> str:
         lines = [format_table(('class', 'objects'), self.objects.items())]
@@ -66,6 +67,8 @@ class Summary:
             lines.append(
                 f'{self.boxes} of these are boxes, which outline_boxes turns into outlines'
             )
+        if self.model_labelled:
+            lines.append(f'{self.model_labelled} of these are model-labelled')
         for kind, places in self.remarks.items():
             named = [place for place in places if place]
             more = len(named) - MAX_PLACES_SHOWN
@@ -215,6 +218,7 @@ def convert_dataset(
     splits = Counter(
         sample.extras['split'] for sample in source.samples if 'split' in sample.extras
     )
-    shapes = (fields for sample in source.samples for _, fields in sample.objects)
+    shapes = [fields for sample in source.samples for _, fields in sample.objects]
     count = sum(is_box(fields) and not fields.get('iscrowd') for fields in shapes)
-    return Summary(len(source.samples), objects, dict(source.remarks), dict(splits), count)
+    made = sum('labelled_by' in fields for fields in shapes)
+    return Summary(len(source.samples), objects, dict(source.remarks), dict(splits), count, made)

@@ -53,6 +53,8 @@ def read_dota_objects(
         with naming(f'line {number}'):
             name, corners = _parse_row(row, names)
             box = Box.around(corners, rotated=True)
+        if name == IGNORE_CLASS:
+            source.remark('difficult object, made an ignore region', [f'{path}: line {number}'])
         rings.append([corners])
         boxes.append(None if as_shapes else box)
         objects.append((name, f'{path}: line {number} ({name})'))

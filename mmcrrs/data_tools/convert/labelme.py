@@ -21,6 +21,7 @@ from ...files import check_object_count, read_json
 from ...geometry.outlines import as_outlines, mask_to_outline, repair, rings_to_outlines
 from ...pairing import Finder, path_parts, walk_files
 from ...pixels import IMAGE_SUFFIXES, check_image_size
+from ...prelabels import FLAG
 from .source import BACKGROUND, Json, Options, Sample, Source, encode_objects
 from .subsets import folder_splits, mark_splits, subset_split
 
@@ -92,10 +93,13 @@ def _kind(shape: Json) -> str:
 
 
 def _objects(
-    shapes: list[Json], path: Path, size: tuple[int, int], as_shapes: bool, source: Source
+    content: Json, path: Path, size: tuple[int, int], as_shapes: bool, source: Source
 ) -> list[tuple[str, Json]]:
     """Shapes that share a label and a `group_id` are one object. A lone rectangle is a box."""
+    shapes, flags = content['shapes'], content.get('flags')
     check_object_count(len(shapes))
+    is_checked = isinstance(flags, dict) and flags.get(FLAG) is False
+    models: dict[tuple[str, object], object] = {}
     parts: dict[tuple[str, object], list[Geometry]] = {}
     places: dict[tuple[str, object], tuple[str, str]] = {}
     boxes: dict[tuple[str, object], Box | None] = {}
@@ -123,9 +127,10 @@ def _objects(
             boxes[key] = None if as_shapes or key in parts else _box(outline, kind)
             parts.setdefault(key, []).append(outline)
             places.setdefault(key, (label, place))
+            models[key] = not is_checked and (models.get(key) or shape.get('labelled_by'))
     outlines = as_outlines([shapely.union_all(own) for own in parts.values()])
     return encode_objects(
-        repair(outlines), list(places.values()), size, source, list(boxes.values())
+        repair(outlines), [*places.values()], size, source, [*boxes.values()], [*models.values()]
     )
 
 
@@ -188,7 +193,7 @@ def read_labelme(folder: Path, options: Options) -> Source:
             image = _find_image(path, content, finder)
             image = image or _extract_image(content, scratch.name / path.relative_to(folder))
             size = _size(image, content)
-            objects = _objects(content['shapes'], path, size, options.boxes, source)
+            objects = _objects(content, path, size, options.boxes, source)
         return Sample(image, size, objects, origin=path)
 
     source.read_all(walk_files(folder, ('.json',)), read)

@@ -15,6 +15,7 @@ from ...datasets.coco_encoding import encode_outline
 from ...datasets.coco_file import IGNORE_CLASS
 from ...errors import InputError
 from ...geometry.outlines import MIN_AREA, clip_outlines
+from ...prelabels import mark
 from ...progress import track
 
 T = TypeVar('T')
@@ -109,14 +110,17 @@ def encode_objects(
     size: tuple[int, int],
     source: Source,
     boxes: Sequence[Box | None] | None = None,
+    models: Sequence[object] | None = None,
 ) -> list[tuple[str, Json]]:
     """The visible part of valid outlines (n,), given each one's class and its place in messages.
 
-    `boxes` holds the `Box` of each that is only a box.
+    `boxes` holds the `Box` of each that is only a box, and `models` who drew each outline,
+    where a model did.
     """
     encoded, outlines = [], clip_outlines(outlines, *size)
-    for outline, (name, place), box in zip(
-        outlines, objects, boxes or [None] * len(objects), strict=True
+    nothing = [None] * len(objects)
+    for outline, (name, place), box, model in zip(
+        outlines, objects, boxes or nothing, models or nothing, strict=True
     ):
         if outline.area < MIN_AREA:
             source.remark('shape with no area inside its image, left out', [place])
@@ -124,7 +128,7 @@ def encode_objects(
             whole = Box.around(shapely.get_coordinates(outline)) if box.turn is None else box
             encoded.append((name, whole.fields()))
         else:
-            encoded.append((name, encode_outline(outline, size)))
+            encoded.append((name, encode_outline(outline, size) | mark(model)))
     return encoded
 
 

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...errors import InputError, naming
 from ...pairing import Finder, fold, list_files, walk_files
 from ...pixels import IMAGE_SUFFIXES, image_size
+from ...prelabels import read_ledger
 from . import dota
 from .source import Json, Options, Sample, Source
 from .subsets import mark_splits
@@ -122,7 +124,8 @@ def read_yolo(path: Path, options: Options) -> Source:
         names = class_names(settings, root, needed=not dota_files)  # DOTA's rows name their own.
     source.classes = list(dict.fromkeys(names.values()))
     files = [file for file in labels.values() if file and file not in dota_files]
-    forms = _row_forms(files, options, source)
+    models = {stem: entry.labelled_by for stem, entry in read_ledger(root).items()}
+    forms = _row_forms(files, replace(options, polygons=True) if models else options, source)
     _check_shared(labels, source)
     _check_misplaced(labels, root, finder, source)
     _check_unlabelled(labels, splits, source)
@@ -136,7 +139,8 @@ def read_yolo(path: Path, options: Options) -> Source:
             if file in dota_files:
                 objects = dota.read_dota_objects(file, size, names, options.boxes, source)
             else:
-                objects = read_objects(file, size, names, forms, source)
+                model = models.get(fold(file.stem))
+                objects = read_objects(file, size, names, forms, model, source)
         return Sample(image, size, objects, origin=file)
 
     source.read_all(list(labels), read)

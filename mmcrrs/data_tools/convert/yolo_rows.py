@@ -68,9 +68,14 @@ def _parse_row(
 
 
 def read_objects(
-    path: Path, size: tuple[int, int], names: dict[int, str], forms: RowForms, source: Source
+    path: Path,
+    size: tuple[int, int],
+    names: dict[int, str],
+    forms: RowForms,
+    model: str | None,
+    source: Source,
 ) -> list[tuple[str, Json]]:
-    """The objects in a label file."""
+    """The objects in a label file. `model` is the one that wrote it, if any did."""
     rows = read_rows(path)
     check_object_count(len(rows))
     rings, objects, boxes, seen = [], [], [], set()
@@ -87,7 +92,8 @@ def read_objects(
         rings.append([ring])
         boxes.append(Box.around(ring, kind == 'rotated' or turn is not None) if kind else None)
         objects.append((name, place))
-    return encode_objects(rings_to_outlines(rings), objects, size, source, boxes)
+    models = [model] * len(objects)
+    return encode_objects(rings_to_outlines(rings), objects, size, source, boxes, models)
 
 
 def _all_rows(files: Sequence[Path]) -> Iterator[list[float]]:
