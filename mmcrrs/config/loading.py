@@ -55,7 +55,10 @@ def load_config(
     data_root: str | Path | None = None,
     max_epochs: int | None = None,
 ) -> Config:
-    """Read a config, and apply the dotted `options` and then the other arguments."""
+    """Read a config, and apply the dotted `options` and then the other arguments.
+
+    The result keeps them as its `options`, to tell them from what the file states.
+    """
     path, options = find_config(path), dict(options or {})
     cfg = _read(path)
     for key in {key.partition('.')[0] for key in options} - {*cfg, *SWITCHES}:
@@ -71,5 +74,6 @@ def load_config(
         set_data_root(cfg, data_root)
     if max_epochs is not None:
         set_max_epochs(cfg, max_epochs)
+    object.__setattr__(cfg, 'options', options)  # No setting, so no saved config has it.
     cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path('work_dirs', path.stem))
     return cfg

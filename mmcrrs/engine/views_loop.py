@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from mmdet.registry import LOOPS
 from mmdet.structures import DetDataSample
+from mmengine import Config
 from mmengine.logging import print_log
 from mmengine.runner import TestLoop
 
@@ -30,6 +31,7 @@ from ..models.head import MultiPointYOLOXHead
 from ..models.postprocess import as_instances
 from ..pairing import plain_name
 from ..pixels import read_image
+from ..selection import MAX_CANDIDATES
 from .hooks import bare_model, head_of
 
 
@@ -45,6 +47,25 @@ def _labels_by_name(known: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
     return np.array([labels.get(plain_name(name), -1) for name in known])
 
 
+def _with_options(settings: Settings, options: Mapping[str, Any]) -> Settings:
+    """A shipped model's settings, with what the command line says of its input and thresholds."""
+    asked = Config(dict(img_scale=settings.input_size, model=dict(test_cfg=settings.test_cfg())))
+    asked.merge_from_dict(dict(options))
+    steps = {'Resize', 'Pad'} & set(asked.get('pipeline_steps', ()))
+    if steps or 'pipeline' in asked.get('test_dataloader', {}).get('dataset', ()):
+        raise InputError('it has its own test pipeline, of which only img_scale can be changed')
+    thresholds = asked.model.test_cfg
+    return replace(
+        settings,
+        input_size=asked.img_scale,
+        score_thr=thresholds.score_thr,
+        nms_pre=thresholds.nms_pre or MAX_CANDIDATES,
+        max_per_img=thresholds.max_per_img or MAX_CANDIDATES,
+        iou_threshold=thresholds.nms.iou_threshold,
+        class_agnostic=thresholds.nms.class_agnostic,
+    )
+
+
 @LOOPS.register_module()
 class ViewsTestLoop(TestLoop):
     """Scores the polygons that `predict.py` would give.
@@ -52,6 +73,8 @@ class ViewsTestLoop(TestLoop):
     Args:
         views: the mode. The default is the model's.
         shipped: the name of a model that takes the place of the config's.
+        options: the dotted options that the config was loaded with, as pairs. A shipped model
+            follows their `img_scale` and `model.test_cfg`, but not the file's own.
         calibration: a file or a folder, in the place of the dataset's own.
         pose: pitch, roll and height, in the place of the calibrations' own.
     """
@@ -61,6 +84,7 @@ class ViewsTestLoop(TestLoop):
         *args: Any,
         views: str | None = None,
         shipped: str | None = None,
+        options: Sequence[tuple[str, Any]] = (),
         calibration: str | None = None,
         pose: Sequence[float] | None = None,
         **kwargs: Any,
@@ -71,7 +95,10 @@ class ViewsTestLoop(TestLoop):
         if shipped:
             network, settings = load_network(shipped)
             with naming(shipped):
+                settings = _with_options(settings, dict(options))
                 self._labels = _labels_by_name(settings.classes, dataset.metainfo['classes'])
+            size = 'x'.join(map(str, settings.input_size or ()))
+            runner.logger.info(f'The model is {Path(shipped).stem}, at {size} px.')
         elif isinstance(head_of(runner), MultiPointYOLOXHead):
             meta = dict(dataset_meta=dataset.metainfo, mmcrrs=inference_settings(runner.cfg))
             network, settings = StarNetwork(bare_model(runner)), Settings.from_meta(meta)
