@@ -44,9 +44,13 @@ def _seen(views: Iterator[View], region: shapely.Polygon) -> list[View]:
 
 @lru_cache(maxsize=4)
 def tiles(size: Size, side: int) -> list[View]:
-    """A grid at the frame's own resolution, but at two to three times the whole view's."""
+    """A grid at the frame's own resolution, but at two to three times the whole view's.
+
+    A panorama is never shrunk below one row of full tiles, however little of it the whole view has.
+    """
     whole = side / max(size)
-    zoom, overlap = float(np.clip(1, 2 * whole, 3 * whole)), OVERLAP * side
+    zoom = float(np.clip(1, 2 * whole, max(3 * whole, side / min(size))))
+    overlap = OVERLAP * side
     lengths, middles = [], []
     for length in np.multiply(size, zoom):
         count = max(1, math.ceil((length - overlap) / (side - overlap)))

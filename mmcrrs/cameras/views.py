@@ -10,6 +10,7 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+import shapely
 
 from .lens import Lens, lens_reach
 
@@ -39,6 +40,12 @@ class View(ABC):
         """Where in the frame (h, w, 2) the centre of each pixel lies."""
         centres = np.stack(np.meshgrid(*(np.arange(side) + 0.5 for side in self.size)), -1)
         return self.to_frame(centres).astype(np.float32)
+
+    @cached_property
+    def footprint(self) -> shapely.Geometry:
+        """The part of the frame's plane that it shows."""
+        border = shapely.box(0, 0, *self.size).segmentize(16)
+        return shapely.make_valid(shapely.transform(border, self.to_frame))
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,12 +20,20 @@ WHOLE_WEIGHTS = dict(whole=1.0, tiles=0.8, ceiling=0.6, upright=0.6)
 SAME_IOU, RIVAL_IOU = 0.35, 0.75
 # Or if this share of a piece lies in the other. Two pieces need only the second share.
 INSIDE, JOINED = 0.7, 0.3
+# A piece of another class must also fill this share of what its view shows of the other.
+FILLED = 0.5
 # What is left of the score of a whole guess inside a better one. It is mostly a part of that.
 PART_WEIGHT = 0.5
 
 
 class _Guesses(NamedTuple):
-    """Detections in the frame's pixels. `views` numbers them, from 0 for the whole frame."""
+    """Detections in the frame's pixels, by falling score.
+
+    Attributes:
+        views: from 1, or 0 for the whole frame. One with a shape from several is below 0.
+        cut: whether it is only a piece.
+        doubted: whether it lies inside a better one.
+    """
 
     rings: np.ndarray
     centers: np.ndarray
@@ -33,6 +41,10 @@ class _Guesses(NamedTuple):
     labels: np.ndarray
     views: np.ndarray
     cut: np.ndarray
+    doubted: np.ndarray
+
+    def only(self, index: np.ndarray) -> '_Guesses':
+        return _Guesses(*(column[index] for column in self))
 
 
 def _is_cut(rings: np.ndarray, view: View, region: shapely.Polygon) -> np.ndarray:
@@ -55,7 +67,8 @@ def _gather(layout: Layout, found: Sequence[Detections]) -> _Guesses:
             rings, centers = view.to_frame(rings), view.to_frame(centers)
             weight = np.where(cut, CUT_WEIGHT, 1)
         scores = own.scores * weight
-        parts.append((rings, centers, scores, own.labels, np.full(len(own), number), cut))
+        views, doubted = np.full(len(own), number), np.zeros(len(own), bool)
+        parts.append((rings, centers, scores, own.labels, views, cut, doubted))
     guesses = _Guesses(*map(np.concatenate, zip(*parts, strict=True)))
     rings = untangle(guesses.rings)
     shapes, seen = shapely.polygons(rings), np.ones(len(rings), bool)
@@ -65,15 +78,21 @@ def _gather(layout: Layout, found: Sequence[Detections]) -> _Guesses:
             rings[index] = largest_ring(inside, rings[index])
         seen[index] = seen_part
     order = np.flatnonzero(seen)[np.argsort(-guesses.scores[seen], kind='stable')]
-    return _Guesses(*(column[order] for column in guesses._replace(rings=rings)))
+    return guesses._replace(rings=rings).only(order)
 
 
-def _matches(guesses: _Guesses) -> tuple[np.ndarray, ...]:
+def _area_in_view(shapes: np.ndarray, views: np.ndarray, layout: Layout) -> np.ndarray:
+    """How much of each shape lies in the view of its number."""
+    seen = [layout.views[view - 1].footprint if view > 0 else layout.region for view in views]
+    return shapely.area(shapely.intersection(shapes, np.array(seen, object)))
+
+
+def _matches(guesses: _Guesses, layout: Layout) -> tuple[np.ndarray, ...]:
     """Pairs of a guess and a weaker one that belongs with it.
 
     Also, for each, whether the weaker is the same object, and whether it shows more of that.
     """
-    shapes, (rings, _, _, labels, views, cut) = shapely.polygons(guesses.rings), guesses
+    shapes, (rings, _, _, labels, views, cut, _) = shapely.polygons(guesses.rings), guesses
     a, b = shapely.STRtree(shapes).query(shapes)
     a, b = np.stack([a, b])[:, a < b]
     shared, area_a, area_b = ring_areas(rings, rings, a, b)
@@ -82,27 +101,21 @@ def _matches(guesses: _Guesses) -> tuple[np.ndarray, ...]:
     completes = alike & (pieces | (cut[a] & (shared > INSIDE * area_a)))
     inside = alike & (shared > INSIDE * area_b)
     same = (alike & (iou > SAME_IOU)) | (inside & cut[b]) | completes | (iou > RIVAL_IOU)
+    # A view that holds a third of a train may well take that for a truck.
+    rival = np.flatnonzero(~same & cut[b] & (shared > INSIDE * area_b))
+    same[rival] = shared[rival] > FILLED * _area_in_view(shapes[a[rival]], views[b[rival]], layout)
     related = same | inside
     # One view can tell two objects apart that overlap this much, so both of those stay.
     same &= views[a] != views[b]
     return tuple(column[related] for column in (a, b, same, completes & same))
 
 
-def merge_views(layout: Layout, found: Sequence[Detections]) -> Detections:
-    """Each object once, in the frame's pixels and inside what the lens sees, by falling score.
-
-    The best guess at an object stands for it. If a view's border has cut that one, a whole guess
-    gives the shape or, for an object that no view holds, all the pieces do. Classes are kept apart
-    unless two shapes all but coincide, so a car does not swallow its driver.
-
-    Args:
-        found: the detections in the whole frame, and then those in each view's own pixels.
-    """
-    guesses = _gather(layout, found)
-    rings, centers, scores, labels, _, cut = guesses
-    better, weaker, same, completes = _matches(guesses)
+def _merge(guesses: _Guesses, layout: Layout) -> tuple[_Guesses, bool]:
+    """The best guess of each group that shows one object, and whether any has a new shape."""
+    rings, centers, _, _, views, cut, doubted = guesses
+    better, weaker, same, completes = _matches(guesses, layout)
     starts = np.searchsorted(better, np.arange(len(rings) + 1))
-    free, doubted, kept = np.ones(len(rings), bool), np.zeros(len(rings), bool), []
+    free, kept, reshaped = np.ones(len(rings), bool), [], False
     for index in range(len(rings)):
         if not free[index]:
             continue
@@ -113,18 +126,36 @@ def merge_views(layout: Layout, found: Sequence[Detections]) -> Detections:
             free[weaker[pairs][same[pairs]]] = False
             doubted[weaker[pairs]] = True
             shown += weaker[pairs][new & completes[pairs]].tolist()
-        if whole := [member for member in shown if not cut[member]]:
-            rings[index], centers[index] = rings[min(whole)], centers[min(whole)]
-        elif len(shown) > 1:
-            joined = shapely.union_all(shapely.polygons(rings[shown]))
-            rings[index] = largest_ring(joined, rings[index])
+        if len(shown) > 1:
+            if whole := [member for member in shown if not cut[member]]:
+                rings[index], centers[index] = rings[min(whole)], centers[min(whole)]
+            else:
+                joined = shapely.union_all(shapely.polygons(rings[shown]))
+                rings[index] = largest_ring(joined, rings[index])
+            views[index], cut[index], reshaped = views.min(initial=0) - 1, not whole, True
         kept.append(index)
-    scores = scores * np.where(doubted, PART_WEIGHT, 1)
-    best = np.array(kept, int)[np.argsort(-scores[kept], kind='stable')]
+    return guesses.only(np.array(kept, int)), reshaped
+
+
+def merge_views(layout: Layout, found: Sequence[Detections]) -> Detections:
+    """Each object once, in the frame's pixels and inside what the lens sees, by falling score.
+
+    The best guess at an object stands for it. If a view's border has cut that one, a whole guess
+    gives the shape or, for an object that no view holds, all the pieces do. Classes are kept apart
+    unless two shapes all but coincide in a view, so a car does not swallow its driver.
+
+    Args:
+        found: the detections in the whole frame, and then those in each view's own pixels.
+    """
+    guesses, reshaped = _gather(layout, found), True
+    while reshaped:  # A shape that has grown may now hold others.
+        guesses, reshaped = _merge(guesses, layout)
+    guesses = guesses._replace(scores=guesses.scores * np.where(guesses.doubted, PART_WEIGHT, 1))
+    best = guesses.only(np.argsort(-guesses.scores, kind='stable'))
     return Detections(
-        untangle(rings[best].astype(np.float32)),
-        scores[best].astype(np.float32),
-        labels[best],
-        centers[best].astype(np.float32),
+        untangle(best.rings.astype(np.float32)),
+        best.scores.astype(np.float32),
+        best.labels,
+        best.centers.astype(np.float32),
         classes=found[0].classes,
     )

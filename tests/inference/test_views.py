@@ -11,13 +11,14 @@ import shapely
 import support
 from lively import assert_same_detections, lively_model, saved_detections
 
-from mmcrrs import PolygonInferencer
+from mmcrrs import Detections, PolygonInferencer
 from mmcrrs.apis import export_onnx, load_config, run_test, score_predictions
 from mmcrrs.cameras import layouts
 from mmcrrs.cameras.lens import WOODSCAPE_FRONT
 from mmcrrs.cameras.lookup import Camera, Cameras
 from mmcrrs.cameras.pose import Pose
 from mmcrrs.errors import InputError
+from mmcrrs.inference.merging import merge_views
 from mmcrrs.inference.results import Frame
 from mmcrrs.inference.video import VideoWriter
 from mmcrrs.inference.viewing import Viewer
@@ -176,3 +177,48 @@ def test_a_video_yields_what_predict_py_writes(predict, scenes, tmp_path):
     for number, (result, expected) in enumerate(zip(results, saved.values(), strict=True)):
         assert result['frame_id'] == number and len(result['visualization']) == 1
         assert_same_detections(result['predictions'][0], expected)
+
+
+def test_a_panorama_is_looked_at_in_its_own_resolution():
+    shapes = [(disc(48 + 96 * number, 32, 7), 0) for number in range(14)]
+    assert_finds(blobs.find(blobs.paint((1344, 64), shapes), 'auto'), shapes, 0.7)
+
+
+class Unsure(blobs.BlobNetwork):
+    """Gives the whole frame its own score, and in every other tile calls a car a traffic light."""
+
+    def __init__(self, whole, mistaken):
+        super().__init__()
+        self.whole, self.mistaken = whole, mistaken
+
+    def candidates(self, pictures, least):
+        batch = super().candidates(pictures, least)
+        for number, found in enumerate(batch):
+            if len(batch) == 1 and len(self.batches) == 1:
+                found.scores[:] = self.whole
+            elif self.mistaken and number % 2:
+                found.labels[found.labels == 1] = 2
+        return batch
+
+
+@pytest.mark.parametrize(('whole', 'mistaken'), [(0.3, False), (0.9, True)])
+def test_one_large_object_is_reported_once(whole, mistaken):
+    """Its pieces score above the whole, or are of another class. The person before it stays."""
+    shapes = [(shapely.box(30, 60, 450, 330), 1), (shapely.box(150, 90, 180, 230), 0)]
+    network = Unsure(whole, mistaken)
+    assert_finds(blobs.find(blobs.paint(SIZE, shapes), 'tiles', network=network), shapes)
+
+
+def test_pieces_that_do_not_touch_are_one_object_if_a_weaker_guess_holds_both():
+    layout = Viewer(blobs.SETTINGS, 'tiles')(Frame.of(blobs.paint(SIZE, [])))
+    body = shapely.box(30, 30, 450, 90)
+
+    def guess(shape, score):
+        rings = shapely.get_coordinates(shape.envelope)[None, :4]
+        return Detections(rings, np.array([score]), np.array([0]), rings.mean(1))
+
+    found = [guess(body, 0.4), *[guess(body, 0)[:0]] * len(layout.views)]
+    for number in (0, 3):
+        piece = shapely.transform(body, layout.views[number].from_frame)
+        found[number + 1] = guess(piece & shapely.box(0, 0, *layout.views[number].size), 0.9)
+    assert_finds(merge_views(layout, found), [(body, 0)], 0.99)
