@@ -1,8 +1,10 @@
 """`Predictor` and `Detections`, with a network that is never wrong."""
 
 import dataclasses
+import re
 import sys
 import types
+from pathlib import Path
 
 import blobs
 import numpy as np
@@ -14,6 +16,7 @@ from mmcrrs.apis import InputError, Pose
 from mmcrrs.cameras.lens import WOODSCAPE_FRONT
 from mmcrrs.inference.model import Model
 from mmcrrs.inference.settings import Settings
+from mmcrrs.inference.video import VideoWriter
 
 DISCS = [(shapely.Point(30 + 50 * label, 80).buffer(10 + 3 * label), label) for label in range(3)]
 IMAGE = blobs.paint((160, 121), DISCS)
@@ -102,3 +105,23 @@ def test_a_video_gives_up_a_circle_that_a_later_frame_outgrows(opening):
     predictor = Predictor(blobs.model(), views='tiles')
     assert predictor(blobs.paint(opening[0], [], *opening[1:]), 0).frame.region.area < 50_000
     assert len(predictor(blobs.paint((400, 400), discs, 195, (200, 200)), 0.1).detections) == 5
+
+
+@pytest.mark.parametrize('phrase', ['predictor.stream', 'cv2.VideoCapture', 'class Counts'])
+def test_the_documented_examples_run(phrase, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for module in ('predictor', 'inferencer'):
+        monkeypatch.setattr(f'mmcrrs.inference.{module}.load_model', lambda *_, **__: blobs.model())
+    video = VideoWriter(tmp_path / 'clip.mp4', 2)
+    for time in (0, 0.5):
+        video.write(blobs.paint((160, 120), [DISCS[0], (shapely.box(100, 20, 150, 60), 1)]), time)
+    video.close()
+    page = (Path(__file__).parents[2] / 'docs/python.md').read_text('utf-8')
+    (code,) = (block for block in re.findall(r'```python\n(.*?)```', page, re.S) if phrase in block)
+    exec(code, scope := {})
+    if 'cars' in scope:
+        assert scope['cars'].bboxes.tolist() == [pytest.approx([100, 20, 150, 60], abs=2)]
+    elif 'Counts' in scope:
+        assert (tmp_path / 'counts.csv').read_text().split() == ['0.0,1', '0.5,1']
+    else:
+        assert capsys.readouterr().out == '0.0 s: 1 people\n0.5 s: 1 people\n'
