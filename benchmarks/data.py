@@ -15,7 +15,7 @@ from mmcrrs.collector import collector_paused
 from mmcrrs.data_tools.synthetic import write_dataset
 from mmcrrs.datasets import WoodScapeDataset
 from mmcrrs.datasets.wrappers import records
-from mmcrrs.engine.runner import follow_head
+from mmcrrs.engine.loaders import follow_head
 from mmcrrs.geometry import star_to_polygon
 
 from .shapes import HEIGHT, WIDTH, random_stars

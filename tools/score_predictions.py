@@ -42,6 +42,9 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         metavar='PREDICTED=TRUE',
         help="a predicted class's name in the truth, such as person=Pedestrian",
     )
+    parser.add_argument(
+        '--score-trained', action='store_true', help="also score the model's training images"
+    )
     return parser.parse_args(argv)
 
 
@@ -58,6 +61,7 @@ def main(argv: list[str] | None = None) -> None:
         only_listed=args.only_listed,
         by_name=args.by_name,
         rename=dict(args.rename),
+        score_trained=args.score_trained,
     )
 
 

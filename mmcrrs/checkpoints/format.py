@@ -1,6 +1,7 @@
 """`checkpoint['meta']['mmcrrs']`: what it takes to rebuild and feed a model, as plain data.
 
 Format 2 adds `history`, and a `bit_depth` in the pipeline. A cap that it leaves out is no cap.
+Format 3 adds to the history the digests of pixels, and `fingerprints`.
 """
 
 import copy
@@ -14,7 +15,7 @@ from ..version import __version__
 from .history import History
 
 # Every later release must still read this one, and those before it.
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 
 
 class _Step(Layout):
@@ -87,8 +88,7 @@ def current_settings(meta: Mapping[str, Any]) -> dict[str, Any]:
         model['test_cfg'] = {'nms_pre': 1000, 'max_per_img': 100, **(model.get('test_cfg') or {})}
         if refiner := model.get('bbox_head', {}).get('refiner'):
             model['bbox_head'] = dict(model['bbox_head'], refiner={'top_k': 300, **refiner})
-        settings.update(format=2, history=History.from_meta(meta).to_plain())
-    return settings
+    return dict(settings, format=CHECKPOINT_FORMAT, history=History.from_meta(meta).to_plain())
 
 
 def stored_bit_depth(meta: Mapping[str, Any]) -> int | None:

@@ -1,21 +1,31 @@
 """What a model has been trained on. It travels in checkpoints and ONNX files."""
 
-import math
-from collections.abc import Mapping
+import base64
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..errors import Layout, require_layout
-from ..likeness import DIGEST_LENGTH, file_digest
-
-MAX_RANKS = 256
+from ..errors import InputError, Layout, require_layout
+from ..likeness import (
+    DIGEST_LENGTH,
+    FINGERPRINT_BYTES,
+    Fingerprints,
+    Look,
+    file_digest,
+    fingerprint,
+    packed,
+    pixel_digest,
+    thumbnail,
+)
 
 
 class _Plain(Layout):
     images: str
     legacy_split: bool
+    fingerprints: str = ''  # Format 2 has none.
 
 
 def record_digest(record: Mapping[str, Any]) -> str:
@@ -23,80 +33,67 @@ def record_digest(record: Mapping[str, Any]) -> str:
     return record.get('source_digest') or file_digest(record['img_path'])
 
 
-def is_seeded(dataset: Mapping[str, Any]) -> bool:
-    """Whether a dataset's config takes one side of a seeded split."""
-    if dataset.get('split') not in ('train', 'val'):
-        return False
-    if 'WoodScape' in str(dataset.get('type')):
-        return not dataset.get('ann_file')
-    return dataset.get('val_ratio') is not None
-
-
 @dataclass(frozen=True)
 class History:
     """A model's training images, with those of every checkpoint that it started from.
 
     Attributes:
-        images: their digests.
-        legacy_split: it was trained on a seeded split of 0.1.0, which listed no images.
+        images: the digests of their files and of their pixels.
+        legacy_split: it descends from a model of 0.1.0, whose training images are not known.
+        fingerprints: which recognise them at another size or quality.
     """
 
     images: frozenset[str] = frozenset()
     legacy_split: bool = False
+    fingerprints: frozenset[bytes] = frozenset()
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> 'History':
         require_layout(plain, _Plain)
-        text = plain['images']
+        text, data = plain['images'], base64.b64decode(plain.get('fingerprints', ''))
+        if len(data) % FINGERPRINT_BYTES:
+            raise InputError('the fingerprints of its training images are cut short')
         digests = (text[i : i + DIGEST_LENGTH] for i in range(0, len(text), DIGEST_LENGTH))
-        return cls(frozenset(digests), bool(plain['legacy_split']))
+        stored = (data[i : i + FINGERPRINT_BYTES] for i in range(0, len(data), FINGERPRINT_BYTES))
+        return cls(frozenset(digests), plain['legacy_split'], frozenset(stored))
 
     @classmethod
     def from_meta(cls, meta: Mapping[str, Any]) -> 'History':
         """From any checkpoint's `meta`."""
-        if 'history' in meta.get('mmcrrs', {}):
-            return cls.from_plain(meta['mmcrrs']['history'])
-        return cls(legacy_split=LegacyRun.of(meta) is not None)
+        entry = meta.get('mmcrrs', {})
+        if 'history' in entry:
+            return cls.from_plain(entry['history'])
+        return cls(legacy_split=entry.get('format') == 1)
+
+    def to_plain(self) -> dict[str, Any]:
+        return dict(
+            images=''.join(sorted(self.images)),
+            legacy_split=self.legacy_split,
+            fingerprints=base64.b64encode(b''.join(sorted(self.fingerprints))).decode(),
+        )
+
+    def adding(self, looks: Iterable[Look]) -> 'History':
+        """The history after training on these images too."""
+        looks = list(looks)
+        digests = {digest for look in looks for digest in look.digests}
+        stored = {packed(look.fingerprint) for look in looks if look.fingerprint is not None}
+        return History(self.images | digests, self.legacy_split, self.fingerprints | stored)
+
+    @cached_property
+    def _index(self) -> Fingerprints:
+        return Fingerprints(self.fingerprints)
 
     def knows(self, image: np.ndarray, digest: str | None = None) -> bool:
         """Whether the model was trained on a BGR image (H, W, 3), whose file has this digest."""
-        return digest in self.images
+        if digest in self.images or not self.fingerprints:
+            return digest in self.images
+        cells = fingerprint(thumbnail(image))
+        if packed(cells) in self.fingerprints and pixel_digest(image) in self.images:
+            return True
+        return self._index.has_copy(cells)
 
-    def to_plain(self) -> dict[str, Any]:
-        return dict(images=''.join(sorted(self.images)), legacy_split=self.legacy_split)
-
-
-@dataclass(frozen=True)
-class LegacyRun:
-    """A run of 0.1.0 on a seeded split, as far as its checkpoint tells."""
-
-    cfg: Mapping[str, Any]
-    dataset: Mapping[str, Any]
-    steps: float  # In one epoch.
-
-    @classmethod
-    def of(cls, meta: Mapping[str, Any]) -> 'LegacyRun | None':
-        if meta.get('mmcrrs', {}).get('format') != 1:
-            return None
-        from ..compat.saved_config import saved_config
-        from ..config.walking import nested_dicts
-
-        cfg = saved_config(meta)
-        dataset = next(filter(is_seeded, nested_dicts(cfg.get('train_dataloader'))), None)
-        steps = meta.get('iter', 0) / max(meta.get('epoch', 1), 1)
-        return None if dataset is None else cls(cfg, dataset, steps)
-
-    def is_of(self, dataset: Mapping[str, Any]) -> bool:
-        """Whether it read the files that this dataset's config names."""
-        return all(self.dataset.get(k) == dataset.get(k) for k in ('data_root', 'ann_file'))
-
-    def fits(self, dataset: Any) -> bool:
-        """Whether a dataset with `legacy_split` has its ratio, its seed and its epoch's length."""
-        from ..config.walking import nested_dicts
-
-        settings = self.dataset.get('val_ratio', 0.05), self.dataset.get('seed', 0)
-        loader = self.cfg['train_dataloader']
-        samples = dataset.legacy_size * math.prod(n.get('times', 1) for n in nested_dicts(loader))
-        ranks = [1] if self.cfg.get('launcher', 'none') == 'none' else range(1, MAX_RANKS + 1)
-        lengths = {math.ceil(math.ceil(samples / n) / loader.get('batch_size', 1)) for n in ranks}
-        return settings == (dataset.val_ratio, dataset.seed) and self.steps in lengths
+    def knows_look(self, look: Look) -> bool:
+        """As `knows`, for an image that need not be decoded again."""
+        if not self.images.isdisjoint(look.digests):
+            return True
+        return look.fingerprint is not None and self._index.has_copy(look.fingerprint)

@@ -84,8 +84,3 @@ def set_mosaic(cfg: Settings, mosaic: Mapping[str, Any] | bool | None) -> None:
     last = affine.pop('num_last_epochs', usual)
     hooks['mosaic_off'] = dict(type='MosaicOffHook', num_last_epochs=last)
     loader['dataset'] = _with_mosaic(loader['dataset'], affine)
-
-
-def with_mosaic(dataset: Mapping[str, Any], **affine: Any) -> Node:
-    """The config that replaces a training set's in a child config, to give it mosaic."""
-    return dict(_with_mosaic(dict(dataset), affine), _delete_=True)

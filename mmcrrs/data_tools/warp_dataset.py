@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 import shapely
 
-from ..cameras.calibration import read_lens, woodscape_intrinsic
-from ..cameras.lens import WOODSCAPE_FRONT, Lens, OpenCVFisheyeLens, PolynomialLens
+from ..cameras.calibration import calibration_of, read_lens
+from ..cameras.lens import WOODSCAPE_FRONT, Lens
 from ..cameras.pose import Pose
 from ..cameras.warp import FIELD_OF_VIEW, MAX_SIDE, RandomViews, warp_image, warp_outlines
 from ..datasets.base import Record
@@ -21,8 +21,8 @@ from ..datasets.boxes import refuse_boxes
 from ..datasets.coco import CocoPolygonDataset
 from ..datasets.coco_encoding import encode_outline
 from ..datasets.coco_file import CocoFile, Json
-from ..datasets.legacy_split import legacy_group
-from ..datasets.likeness import file_digest
+from ..datasets.grouping import Album, find_groups
+from ..datasets.looks import read_looks, source_keys
 from ..datasets.records import read_instances
 from ..errors import InputError, naming
 from ..pixels import measure_bit_depth, read_image
@@ -91,7 +91,7 @@ def warp_dataset(
         folder.mkdir(parents=True)
         rendered = _render(dataset, source, views, seed)
         warped = _write_images(file.content, origins, rendered, folder, prefix, counts)
-        camera = _calibration(source.lens) | (dict(extrinsic=asdict(stated)) if stated else {})
+        camera = calibration_of(source.lens) | (dict(extrinsic=asdict(stated)) if stated else {})
         (folder / CALIBRATION).write_text(json.dumps(camera), encoding='utf-8')
         Path(scratch, 'set', annotations.name).write_text(json.dumps(warped), encoding='utf-8')
         Path(scratch, 'set').rename(out)
@@ -104,15 +104,6 @@ def _sized_lens(calibration: str | Path | None, width: int | None) -> Lens:
     if not MIN_WIDTH <= width <= MAX_SIDE:
         raise InputError(f'width must be from {MIN_WIDTH} to {MAX_SIDE}, got {width}')
     return lens.resized(width, round(width * lens.height / lens.width))
-
-
-def _calibration(lens: Lens) -> Json:
-    """What `read_lens` reads back as this lens."""
-    if isinstance(lens, PolynomialLens):
-        return {'intrinsic': woodscape_intrinsic(lens)}
-    assert isinstance(lens, OpenCVFisheyeLens)
-    matrix = [lens.fx, lens.skew, lens.cx, 0, lens.fy, lens.cy, 0, 0, 1]
-    return {'image_size': [lens.width, lens.height], 'K': matrix, 'D': lens.distortion}
 
 
 def _read(file: CocoFile, images: str | Path | None) -> tuple[CocoPolygonDataset, Path]:
@@ -133,16 +124,22 @@ def _read(file: CocoFile, images: str | Path | None) -> tuple[CocoPolygonDataset
 
 def _origins(file: CocoFile, paths: list[Path]) -> dict[Any, Json]:
     """By a photo's id, what its views' records say of it. They then fall on its side of a split."""
+    pictures = file.pictures(paths)
+    album, places = Album(list(pictures.values())), list(pictures)
+    groups = {
+        places[album.order[member]]: f'group {number}'
+        for number, members in enumerate(find_groups(album) if pictures else ())
+        for member in members
+    }
     return {
         photo['id']: dict(
-            {key: photo[key] for key in ('license', 'split', 'subset') if key in photo},
-            group=legacy_group(photo),
+            {key: photo[key] for key in ('license', 'split', 'subset', 'group') if key in photo},
             source_id=photo['id'],
             source_file=photo['file_name'],
-            source_group=group,
-            source_digest=file_digest(path),
+            source_group=groups.get(index, ''),
+            **source_keys(look),
         )
-        for photo, path, group in zip(file.images, paths, file.groups(paths).names, strict=True)
+        for index, (photo, look) in enumerate(zip(file.images, read_looks(paths), strict=True))
     }
 
 

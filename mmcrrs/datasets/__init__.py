@@ -1,6 +1,5 @@
 """Datasets and transforms."""
 
-from ..config.mosaic import with_mosaic
 from . import mixing  # noqa: F401  (It registers its class.)
 from .base import PolygonDataset
 from .coco import CocoPolygonDataset
@@ -22,5 +21,4 @@ __all__ = [
     'RandomFisheye',
     'SampleEqualAngleRays',
     'WoodScapeDataset',
-    'with_mosaic',
 ]

@@ -55,14 +55,12 @@ class PolygonDataset(BaseDetDataset):
         stretched: the images are the calibrated frames at other proportions, and not crops.
         balance: in training, repeat the images of each class that is in less than this share of
             them, √(balance / its share) times, rounded up.
-        legacy_split: split by seed as 0.1.0 did. The runner sets it for that release's models.
         strict: stop on any unusable file. Without it such files are left out and listed in
             `findings.errors`, which is meant for inspecting data and not for training.
         **kwargs: as for MMDetection's `BaseDetDataset`.
 
     Attributes:
         findings: what was left out, once the data is loaded.
-        legacy_size: with `legacy_split`, how many images it gave to training.
     """
 
     def __init__(
@@ -71,12 +69,10 @@ class PolygonDataset(BaseDetDataset):
         calibration: str | None = None,
         stretched: bool = False,
         balance: float = 0,
-        legacy_split: bool = False,
         strict: bool = True,
         **kwargs: Any,
     ) -> None:
-        self.calibration, self.stretched, self.legacy_split = calibration, stretched, legacy_split
-        self.legacy_size: int | None = None
+        self.calibration, self.stretched = calibration, stretched
         if not isinstance(balance, int | float) or not 0 <= balance <= 1:
             raise InputError(f'balance must be from 0 to 1, got {balance!r}')
         self.strict, self.balance = strict, balance
@@ -130,7 +126,7 @@ class PolygonDataset(BaseDetDataset):
         size = record['width'], record['height']
         with naming(record['img_path']):
             advice = ' If the whole frame was stretched, set stretched=True in the dataset.'
-            record['lens'] = lens.resized(*size) if self.stretched else fit_lens(lens, size, advice)
+            record['lens'] = fit_lens(lens, size, advice, self.stretched)
         record['calibration'] = str(path)
 
     def _check_units(self, records: Sequence[Record]) -> None:

@@ -16,8 +16,8 @@ from .base import PolygonDataset, Record
 from .boxes import refuse_boxes
 from .coco_decoding import read_shapes
 from .coco_file import IGNORE_CLASS, CocoFile, Json
-from .legacy_split import legacy_coco_splits
 from .records import NO_CLASS, Findings, checked_size, make_instances
+from .splits import require_unseen
 
 
 class _Item(NamedTuple):
@@ -110,15 +110,11 @@ class CocoPolygonDataset(PolygonDataset):
     def _sides(self, file: CocoFile, paths: Sequence[Path]) -> list[str]:
         if self.split == 'all':
             return ['all'] * len(paths)
-        if self.legacy_split and self.val_ratio is not None:
-            with naming(self.ann_file):
-                sides = legacy_coco_splits(file.images, self.val_ratio, self.seed)
-            pairs = zip(file.images, sides, strict=True)
-            trained = {i.get('source_id', i['id']) for i, side in pairs if side == 'train'}
-            self.legacy_size = len(trained)
-            return sides
-        sides, self.findings.split = file.split(paths, self.val_ratio, self.seed)
-        return sides
+        split = file.split(paths, self.val_ratio, self.seed)
+        if self.split == 'val' and self.val_ratio is not None:
+            require_unseen(split)
+        self.findings.split = split.summary
+        return split.sides
 
     def _locate(self, file: CocoFile) -> list[Path]:
         return file.locate(self._image_folder)
@@ -139,7 +135,7 @@ class CocoPolygonDataset(PolygonDataset):
             record.update(
                 {
                     key: str(image[key])
-                    for key in ('file_name', 'camera', 'source_digest')
+                    for key in ('file_name', 'camera', 'source_digest', 'source_fingerprint')
                     if key in image
                 }
             )

@@ -1,19 +1,21 @@
 """A COCO file as other tools write it: where its images are, their split, and its crowds."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any
 from urllib.parse import unquote
+
+from msgspec import Meta
 
 from ..errors import InputError, Layout, naming, require_layout
 from ..files import read_json
 from ..pairing import Finder, PathIndex, path_parts, walk_files
 from ..pixels import IMAGE_SUFFIXES, check_image_size
 from .box_fields import settle_rotated_boxes
-from .grouping import Groups, Picture, group_pictures
-from .splits import check_ratio, split_name, validation_mask
+from .grouping import Picture
+from .splits import Split, seeded_split, split_name
 
 Json = dict[str, Any]
 
@@ -36,6 +38,8 @@ class _Image(Layout):
     source_file: str | None = None
     source_id: Id = 0
     source_group: Id | None = None
+    source_digest: str = ''
+    source_fingerprint: Annotated[str, Meta(pattern='^([0-9a-f]{512})?$')] = ''
 
 
 class _Annotation(Layout):
@@ -53,13 +57,6 @@ class _Tables(Layout):
     images: list[_Image]
     annotations: list[_Annotation]
     categories: list[_Category]
-
-
-class Split(NamedTuple):
-    """'train', 'val' or 'test' for each image, and a sentence that says how they were chosen."""
-
-    sides: list[str]
-    summary: str
 
 
 def _by_id(kind: str, entries: Sequence[Json]) -> dict[Any, Json]:
@@ -234,18 +231,10 @@ class CocoFile:
             )
         return 'val' in marks
 
-    def groups(self, paths: Sequence[Path]) -> Groups:
-        """Each image's group, given its file; '' for the 'test' images."""
-        classes = defaultdict(set)
-        with naming(self.path):
-            for annotation in self.annotations:
-                classes[annotation['image_id']].add(annotation['category_id'])
-        free = [index for index, mark in enumerate(self.marks()) if mark != 'test']
-        found = group_pictures(
-            [_picture(self.images[i], paths[i], classes[self.images[i]['id']]) for i in free]
-        )
-        names = dict(zip(free, found.names, strict=True))
-        return Groups([names.get(index, '') for index in range(len(paths))], found.summary)
+    def pictures(self, paths: Sequence[Path]) -> dict[int, Picture]:
+        """What a seeded split places, given each image's file: all but the 'test' images."""
+        free = (index for index, mark in enumerate(self.marks()) if mark != 'test')
+        return {index: _picture(self.images[index], paths[index]) for index in free}
 
     def split(self, paths: Sequence[Path], val_ratio: float | None, seed: int) -> Split:
         """The records' own split or, with a `val_ratio`, a seeded one of all but 'test' images."""
@@ -254,19 +243,19 @@ class CocoFile:
             if not self.has_own_split() and None in marks:
                 raise InputError(f'{self.path}: set val_ratio, or give every image a split')
             return Split([str(mark) for mark in marks], "The split is the file's own.")
-        check_ratio(val_ratio)
-        groups = self.groups(paths)
-        free = [name for name, mark in zip(groups.names, marks, strict=True) if mark != 'test']
+        pictures = self.pictures(paths)
         with naming(self.path):
-            held = iter(validation_mask(free, val_ratio, seed))
-        sides = ['test' if mark == 'test' else 'val' if next(held) else 'train' for mark in marks]
-        return Split(sides, groups.summary)
+            sides, summary = seeded_split(list(pictures.values()), val_ratio, seed)
+        placed = dict(zip(pictures, sides, strict=True))
+        return Split([placed.get(index, 'test') for index in range(len(paths))], summary)
 
 
-def _picture(image: Json, path: Path, classes: set[Any]) -> Picture:
+def _picture(image: Json, path: Path) -> Picture:
     group = None if image.get('group') == '' else image.get('group')
     if (source := image.get('source_file')) is None:
-        return Picture(image['file_name'], path, group, frozenset(classes))
-    # A view from `warp_dataset` stands for its photo.
-    group = image.get('source_group') or (None if group == source.replace('\\', '/') else group)
-    return Picture(source, None, group, frozenset(classes))
+        return Picture(image['file_name'], path, group)
+    # A view from `warp_dataset` stands for its photo. Earlier releases made that its `group`.
+    group = None if group == source.replace('\\', '/') else group
+    return Picture(
+        source, None, group, image.get('source_group') or None, image.get('source_digest')
+    )

@@ -1,208 +1,243 @@
-"""The one rule for which images must stay on one side of a split.
+"""Which images must stay on one side of a split.
 
-1. Copies of a picture go wherever their original goes.
-2. Images with a `group` of the user's stay with it.
-3. The rest stay with their folder; or, if that is too large to be one clip of several, with the
-   images whose names start alike; or else with the neighbouring numbers.
+Images that look much alike are joined. A fainter likeness, and fainter still between neighbours in
+name order, only adds to a clip that is already there, since among many photos it occurs by chance.
 """
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import takewhile
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-import scipy
 
+from ..likeness import SIDE, SIGNATURE_SHAPE, Look
 from ..pairing import fold
-from .likeness import SIDE, file_digest, look_alikes, look_like_frames, thumbnails
+from .looks import read_looks
 
-K = TypeVar('K', bound=Hashable)
-
-# A group with more than this share of the images is divided. Two clips are, and three are not.
-MAX_SHARE = 0.43
-# How many neighbouring numbers stay together, and what that falls to in a short sequence.
-BLOCKS = (40, 20, 8, 4, 2)
-# Numbered photos that are no video's get short blocks at first, so that a small set splits evenly
-# and keeps its sides as it grows.
-_EARLY_BLOCKS = (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 28, 32, 40, 48, 56, 64, 72, 88, 104, 120)
+# Likenesses. Unrelated photos seldom reach the first. The others count from the set's usual one.
+STRONG, FAINT, FAINT_IN_ORDER = 0.6, 0.4, 0.25
+TURNED_COPY = 0.9
+# How many places apart neighbours can be, and how many images make a clip.
+REACH, LEAST_CLIP = 3, 3
+# Order alone does not join two clips of this length: one has to follow the other.
+WHOLE_CLIP = 10
+# A bonnet and a horizon make a set's images this alike at most. More is one scene.
+_MAX_USUAL = 0.25
+_BLOCK = 1 << 22  # How many pairs are compared at a time.
 _ROBOFLOW = re.compile(r'(_[a-z]{3,4})?\.rf\.[0-9a-z]+.*')
-_LABEL_STUDIO = re.compile(r'^(?!(19|20)\d{6})[0-9a-f]{8}-')
-_AUGMENTED = re.compile(
-    r'[ _.-]+(copy|aug|[hv]?flip|mirror|rot|crop|blur|nois|bright|dark|gr[ae]y|resize|tile)'
-    r'(mented|mentation|ped|ed|ated?|red|[ey]|ness|d)?([ _.(\d-].*)?$'
-)
-_NUMBER = re.compile(r'(\d{9,20}\.\d{1,9}|\d{1,20})')  # The first kind is a time in seconds.
+_ADDED_WORD = re.compile(r'[ _.-]+(?=[a-z])')
 
 
 class Picture(NamedTuple):
-    """An image to be placed: its path in the annotations, its file, its group and its classes."""
+    """An image to be placed.
+
+    Attributes:
+        name: its path in the annotations. Pictures of one name stay together.
+        path: its file.
+        group: the user's, which is never divided or joined to another.
+        tie: something that it has in common with pictures that it must stay with.
+        digest: that of the photo which it was made from, where it has no `path`.
+    """
 
     name: str
     path: Path | None = None
     group: object = None
-    classes: frozenset[object] = frozenset()
+    tie: object = None
+    digest: str | None = None
 
 
-class Groups(NamedTuple):
-    """The name of each picture's group, and a sentence that says how they were found."""
+class Links:
+    """Items in groups that can be joined. A group's label is one of its items."""
 
-    names: list[str]
-    summary: str
+    def __init__(self, labels: np.ndarray) -> None:
+        self.labels = labels.copy()
+
+    def join(self, items: Sequence[int] | np.ndarray) -> None:
+        own = self.labels[items]
+        if (own != own[0]).any():
+            joined = np.zeros(len(self.labels), bool)
+            joined[own] = True
+            self.labels[joined[self.labels]] = own.min()
+
+    def join_equal(self, keys: Iterable[tuple[Hashable, int]]) -> None:
+        for items in collect(keys):
+            if len(items) > 1:
+                self.join(items)
+
+    def join_rows(self, start: int, alike: np.ndarray) -> None:
+        """Join by a block of the matrix of all pairs, whose first row and column are `start`."""
+        alike[np.arange(len(alike)), np.arange(len(alike))] = False
+        for row in np.flatnonzero(alike.any(1)):
+            self.join(start + np.append(np.flatnonzero(alike[row]), row))
+
+    def groups(self) -> list[list[int]]:
+        """The items of each group that has several."""
+        found = collect((label, item) for item, label in enumerate(self.labels.tolist()))
+        return [items for items in found if len(items) > 1]
+
+    def sizes(self) -> np.ndarray:
+        """For each item, the size of its group."""
+        return np.bincount(self.labels)[self.labels]
 
 
-def _collect(pairs: Iterable[tuple[K, int]]) -> dict[K, list[int]]:
+def collect(keys: Iterable[tuple[Hashable, int]]) -> Iterable[list[int]]:
+    """The items that have each key."""
     members = defaultdict(list)
-    for key, index in pairs:
-        members[key].append(index)
-    return members
+    for key, item in keys:
+        members[key].append(item)
+    return members.values()
 
 
-def _stems(paths: Sequence[PurePosixPath]) -> list[str]:
-    """Each name less what labelling and augmenting tools add to it."""
-    stems = [_LABEL_STUDIO.sub('', _ROBOFLOW.sub('', path.stem)) for path in paths]
-    known, bare = set(stems), [_AUGMENTED.sub('', stem) for stem in stems]
-    # `wheat_crop_1` is no crop of anything, unless there is a `wheat`.
-    return [b if b in known or b[-1:].isdigit() else s for s, b in zip(stems, bare, strict=True)]
+def _natural(name: str) -> tuple[str, str]:
+    return re.sub(r'\d+', lambda number: number[0].zfill(24), name), name
 
 
-class _Set:
-    """Pictures with all that their names and pixels tell, in lists with an item for each."""
+def _unit(rows: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum('ijk,ijk->i', rows, rows))
+    return rows / np.maximum(lengths, 1e-6)[:, None, None]
+
+
+class Signatures:
+    """Signatures (n, rows, columns), for their likeness whether or not one is mirrored.
+
+    Mirroring keeps the even part of a signature and negates the odd part. So the better of the two
+    likenesses is even·even + |odd·odd|, which costs no more than one.
+    """
+
+    def __init__(self, cells: np.ndarray) -> None:
+        left, right = np.split(_unit(cells.astype(np.float32)) * np.float32(0.5**0.5), 2, 2)
+        self._even = (left + right[..., ::-1]).reshape(len(cells), -1)
+        self._odd = (left - right[..., ::-1]).reshape(len(cells), -1)
+
+    def among(self, rows: slice, columns: slice, other: 'Signatures | None' = None) -> np.ndarray:
+        """The likeness of each of some of these to each of some others."""
+        other = other or self
+        likeness = self._odd[rows] @ other._odd[columns].T
+        np.abs(likeness, out=likeness)
+        likeness += self._even[rows] @ other._even[columns].T
+        return likeness
+
+    def paired(self, a: slice | list[int], b: slice | list[int]) -> np.ndarray:
+        """The likeness of each of `a` to its own one of `b`."""
+        even, odd = (np.einsum('ij,ij->i', part[a], part[b]) for part in (self._even, self._odd))
+        return even + np.abs(odd)
+
+    def blocks(self, other: 'Signatures | None' = None) -> Iterator[tuple[int, np.ndarray]]:
+        """All pairs, in the blocks that `Links.join_rows` takes."""
+        step = max(1, _BLOCK // len(self._even))
+        for start in range(0, len(self._even), step):
+            yield start, self.among(slice(start, start + step), slice(start, None), other)
+
+
+class Album:
+    """Pictures in the natural order of their names, in which `frame_9` is before `frame_10`.
+
+    Attributes:
+        order: for each place here, the picture's index as it was given.
+        copies: the pictures that are known to be one without a look at their likeness.
+    """
 
     def __init__(self, pictures: Sequence[Picture]) -> None:
-        self.pictures = pictures
-        self.paths = [PurePosixPath(fold(p.name).replace('\\', '/')) for p in pictures]
-        levels = zip(*{path.parent.parts for path in self.paths}, strict=False)
-        shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-        self.folders = ['/'.join(path.parent.parts[shared:]) for path in self.paths]
-        self.stems = _stems(self.paths)
-        files = {i: p.path for i, p in enumerate(pictures) if p.path and p.path.is_file()}
-        self.digests = {index: file_digest(path) for index, path in files.items()}
-        self.small = np.zeros((len(pictures), 3 * SIDE * SIDE), np.int16)
-        self.small[list(files)] = thumbnails(list(files.values()), list(self.digests.values()))
+        names = [fold(picture.name).replace('\\', '/') for picture in pictures]
+        self.order = sorted(range(len(names)), key=lambda index: _natural(names[index]))
+        self.pictures = [pictures[index] for index in self.order]
+        self.paths = [PurePosixPath(names[index]) for index in self.order]
+        self.stems = [_ROBOFLOW.sub('', path.stem) for path in self.paths]
+        self.folders = [str(path.parent) for path in self.paths]
+        looks = read_looks([picture.path for picture in self.pictures])
+        pairs = zip(self.pictures, looks, strict=True)
+        self.looks = [Look((p.digest,)) if p.digest else look for p, look in pairs]
+        self.cells = np.array([look.signature for look in looks]).reshape(-1, *SIGNATURE_SHAPE)
+        self.copies = Links(np.arange(len(names)))
+        self.copies.join_equal(self._origins())
 
-    def originals(self) -> list[int]:
-        # Roboflow deals its copies out to folders. Elsewhere each folder has its own `0001`.
-        names = (
-            (('' if '.rf.' in path.name else folder, stem), index)
-            for index, (path, folder, stem) in enumerate(
-                zip(self.paths, self.folders, self.stems, strict=True)
-            )
-        )
-        contents = _collect((digest, index) for index, digest in self.digests.items())
-        distinct = [same[0] for same in contents.values()]
-        pairs = [(distinct[a], distinct[b]) for a, b in look_alikes(self.small[distinct])]
-        for same in (*_collect(names).values(), *contents.values()):
-            pairs += [(same[0], other) for other in same[1:]]
-        copies = scipy.cluster.hierarchy.DisjointSet(range(len(self.pictures)))
-        for pair in pairs:
-            copies.merge(*pair)
-        first: dict[int, int] = {}
-        for same in copies.subsets():
-            first.update(dict.fromkeys(same, min(same, key=self._seniority)))
-        return [first[index] for index in range(len(self.pictures))]
+    def _origins(self) -> Iterator[tuple[Hashable, int]]:
+        """A cropped or tilted copy no longer looks like its original, and only its name tells."""
+        named = set(zip(self.folders, self.stems, strict=True))
+        for index, (folder, stem) in enumerate(zip(self.folders, self.stems, strict=True)):
+            yield (folder, stem), index
+            if '.rf.' in self.paths[index].name:  # Roboflow deals its copies out to folders.
+                yield (None, stem), index
+            starts = ((folder, stem[: word.start()]) for word in _ADDED_WORD.finditer(stem))
+            yield from ((start, index) for start in starts if start in named)
+            yield from ((digest, index) for digest in self.looks[index].digests)
 
-    def _seniority(self, index: int) -> tuple[bool, int, PurePosixPath]:
-        """A copy's name is usually its original's and some more."""
-        return self.pictures[index].group is None, len(str(self.paths[index])), self.paths[index]
-
-    def numbering(self, indices: Sequence[int]) -> dict[int, tuple[str, float]]:
-        """The start and the frame number of each name that has a number.
-
-        Of several numbers it is the last that counts on, which in `frame_12_cam2` is the 12.
-        """
-        pieces = {index: _NUMBER.split(self.stems[index]) for index in indices}
-        found = {}
-        for alike in _collect((tuple(own[::2]), i) for i, own in pieces.items()).values():
-            columns = range(1, len(pieces[alike[0]]), 2)
-            variety = {c: min(5, len({pieces[i][c] for i in alike})) for c in reversed(columns)}
-            if variety:
-                at = max(variety, key=variety.__getitem__)
-                found.update({i: (''.join(pieces[i][:at]), float(pieces[i][at])) for i in alike})
-        return found
-
-    def positions(self, numbering: dict[int, tuple[str, float]]) -> dict[int, tuple[int, bool]]:
-        """Each numbered picture's place in its sequence, and whether that looks like a video."""
-        found = {}
-        for own in _collect(((self.folders[i], n[0]), i) for i, n in numbering.items()).values():
-            own.sort(key=lambda index: (numbering[index][1], self.paths[index]))
-            numbers = np.array([numbering[index][1] for index in own])
-            video = look_like_frames(self.small[own])
-            places = numbers // _step(np.diff(np.unique(numbers)), video)
-            found.update({i: (int(place), video) for i, place in zip(own, places, strict=True)})
-        return found
+    def senior(self, members: Iterable[int]) -> int:
+        """The one that stands for some pictures. A copy's name is usually the longer one."""
+        return min(members, key=lambda index: (len(str(self.paths[index])), index))
 
 
-def _step(gaps: np.ndarray, video: bool) -> float:
-    """How far apart neighbours are, where they are every 30th frame or are named by their time."""
-    if len(gaps) < 4:
-        return 1
-    usual = np.median(gaps)
-    regular = np.mean(np.abs(gaps - usual) <= usual / 10) > 0.6
-    return 2 ** np.round(np.log2(usual)) if regular or video else 1
+def _join_turned(links: Links, cells: np.ndarray) -> None:
+    """Join copies that are grey, upside down or on their side. Half the detail is enough."""
+    grids = cells[:, :SIDE].reshape(-1, SIDE // 2, 2, SIDE // 2, 2).sum((2, 4))
+    upright = Signatures(grids)
+    sideways = grids.swapaxes(1, 2)
+    for turned in (grids, grids[:, ::-1], sideways, sideways[:, ::-1]):
+        for start, likeness in upright.blocks(Signatures(turned)):
+            links.join_rows(start, likeness > TURNED_COPY)
 
 
-def _block(position: int, video: bool, size: int) -> str:
-    if size == BLOCKS[0] and not video and position < _EARLY_BLOCKS[-1]:
-        return f'early {np.searchsorted(_EARLY_BLOCKS, position, "right")}'
-    return f'{size} from {position // size % 10**9}'
+def _usual_likeness(signatures: Signatures, count: int) -> float:
+    """That of two different scenes of the set."""
+    sample = slice(None, None, 1 + count // 300)
+    likeness = signatures.among(sample, sample)
+    unlike = likeness[likeness < STRONG]
+    return float(np.clip(np.median(unlike), 0, _MAX_USUAL)) if unlike.size else 0.0
 
 
-def _levels(found: _Set, indices: list[int]) -> list[tuple[str, Callable[[int], str | None]]]:
-    """From the coarsest kind of group to the finest: its title, and a picture's group or None."""
-    numbering = found.numbering(indices)
-    positions = found.positions(numbering)
-
-    def block(size: int) -> Callable[[int], str | None]:
-        return lambda i: _block(*positions[i], size) if i in positions else None
-
-    return [
-        ('folders', lambda i: f'folder {found.folders[i]}' if found.folders[i] else None),
-        ('sequences whose names start alike', lambda i: numbering.get(i, (None,))[0] or None),
-        *(('runs of neighbouring numbers', block(size)) for size in BLOCKS),
-    ]
-
-
-def find_originals(pictures: Sequence[Picture]) -> list[int]:
-    """For each picture, the index of the one that it is a copy of, or else its own."""
-    return _Set(pictures).originals()
-
-
-def group_pictures(pictures: Sequence[Picture]) -> Groups:
-    """Group pictures by the rule above. The result does not depend on their order."""
-    found = _Set(pictures)
-    originals = found.originals()
-    weights = Counter(originals)
-    names = {i: str(p.group) for i, p in enumerate(pictures) if p.group is not None}
-    kinds = dict.fromkeys(names, 'groups that the file gives')
-    classes = Counter(name for index in weights for name in pictures[index].classes)
-
-    def is_clip(members: list[int]) -> bool:
-        """A folder with all the cats and nothing else is a class, which both sides need."""
-        own = Counter(name for index in members for name in pictures[index].classes)
-        is_class = len(members) > 1 and own and all(classes[c] == n for c, n in own.items())
-        return not is_class and sum(weights[i] for i in members) <= MAX_SHARE * len(pictures)
-
-    free = [index for index in weights if index not in names]
-    for kind, group_of in _levels(found, free):
-        for name, members in _collect((group_of(i), i) for i in free if i not in names).items():
-            if name is not None and is_clip(members):
-                names.update(dict.fromkeys(members, name))
-                kinds.update(dict.fromkeys(members if len(members) > 1 else (), kind))
-    names.update({index: found.stems[index] for index in free if index not in names})
-    groups = [names.get(index, names[original]) for index, original in enumerate(originals)]
-    return Groups(groups, _summary(names, kinds, len(pictures) - len(weights)))
+def _join_alike(album: Album) -> Links:
+    count, signatures = len(album.pictures), Signatures(album.cells)
+    usual = _usual_likeness(signatures, count)
+    clips = Links(album.copies.labels)
+    strong, faint = Links(np.arange(count)), Links(np.arange(count))
+    _join_turned(clips, album.cells)
+    for start, likeness in signatures.blocks():
+        strong.join_rows(start, likeness > STRONG)
+        faint.join_rows(start, likeness > usual + FAINT * (1 - usual))
+    for_pairs = usual + STRONG * (1 - usual)  # Where all are somewhat alike, chance makes pairs.
+    for members in strong.groups():
+        if len(members) > 2 or signatures.paired(members[:1], members[1:])[0] > for_pairs:
+            clips.join(members)
+    whole = clips.sizes() >= WHOLE_CLIP
+    for apart in range(REACH, 0, -1):
+        likeness = signatures.paired(slice(None, -apart), slice(apart, None))
+        near = likeness > usual + FAINT_IN_ORDER * (1 - usual)
+        near &= ~(whole[:-apart] & whole[apart:]) | (clips.labels[:-apart] == clips.labels[apart:])
+        for index in np.flatnonzero(near):
+            faint.join([index, index + apart])
+    # No chance makes four in a row each like the next: that is a camera on the move.
+    for index in np.flatnonzero(near[:-2] & near[1:-1] & near[2:]):
+        clips.join(np.arange(index, index + 4))
+    originals = np.unique(album.copies.labels)
+    in_clip = np.bincount(clips.labels[originals], minlength=count)[clips.labels] >= LEAST_CLIP
+    for members in faint.groups():
+        if in_clip[members].mean() >= 0.5:
+            clips.join(members)
+    return clips
 
 
-def _summary(names: dict[int, str], kinds: dict[int, str], copies: int) -> str:
-    parts = [
-        f'{len(members)} images in {len({names[index] for index in members})} {kind}'
-        for kind, members in _collect((kind, index) for index, kind in kinds.items()).items()
-    ]
-    if copies:
-        parts.append(f'{copies} copies with their originals')
-    if not parts:
-        return 'The split found no copies, clips or numbered frames to keep together.'
-    return f'The split groups images, and keeps together: {"; ".join(parts)}.'
+def _join_enclosed(clips: Links) -> None:
+    """A few frames in the middle of a clip are its own, even if they are dark or blocked."""
+    frames = np.flatnonzero(clips.sizes() >= LEAST_CLIP)
+    for before, after in pairwise(frames):
+        if 1 < after - before <= REACH + 1 and clips.labels[before] == clips.labels[after]:
+            clips.join(np.arange(before, after))
+
+
+def find_groups(album: Album) -> list[list[int]]:
+    """The members of each group, by their places in the album."""
+    clips, pictures = _join_alike(album), album.pictures
+    _join_enclosed(clips)
+    clips.join_equal((str(p.tie), i) for i, p in enumerate(pictures) if p.tie is not None)
+    # A picture without a group of the user's follows a copy that has one, or else its like.
+    stated = {i: str(p.group) for i, p in enumerate(pictures) if p.group is not None}
+    copies, labels = album.copies.labels.tolist(), clips.labels.tolist()
+    by_copy, by_clip = ({own[i]: group for i, group in stated.items()} for own in (copies, labels))
+    keys = (
+        stated.get(i, by_copy.get(copies[i], by_clip.get(label, label)))
+        for i, label in enumerate(labels)
+    )
+    return list(collect(zip(keys, range(len(pictures)), strict=True)))

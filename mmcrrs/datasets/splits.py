@@ -1,15 +1,20 @@
 """Which images are for training, and which for validation.
 
-A group's side follows from its own name and the seed, so adding or removing images moves no other.
+A group's side follows from the seed and one of its names, so other images do not move it.
 """
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
+from .grouping import Album, Picture, find_groups
+from .lone_clip import cut_clip
 
 _SPLIT_NAMES = {
     'train': re.compile(r'(train(ing)?)([ _-]?(set|\d+))?'),
@@ -17,6 +22,49 @@ _SPLIT_NAMES = {
     'test': re.compile(r'(test(ing)?)([ _-]?(set|dev|\d+))?'),
 }
 _LAST_NUMBER = re.compile(r'(.*?)(\d{1,9})(\D*)', re.DOTALL)
+_OPTION = '--cfg-options score_trained=True'
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class Unscorable(InputError):
+    """A seeded split has no images that a model is sure not to have seen."""
+
+
+class Split(NamedTuple):
+    """Each image's side, and a sentence that says how they were chosen.
+
+    A side is 'train', 'val', 'test' or 'unused'.
+    """
+
+    sides: list[str]
+    summary: str
+
+
+class Start(NamedTuple):
+    """The model that a split is made for.
+
+    Attributes:
+        digests: of its training images. No group with one of them is for validation.
+        resumed: its run goes on, and needs the training images that it had.
+        other_rule: those were chosen by an earlier release's split.
+    """
+
+    digests: Collection[str] = frozenset()
+    resumed: bool = False
+    other_rule: bool = False
+
+
+_START = ContextVar('start', default=Start())  # noqa: B039  (It is immutable.)
+
+
+@contextmanager
+def splitting_for(start: Start) -> Iterator[None]:
+    """Inside this, seeded splits keep a model's training images on the training side."""
+    token = _START.set(start)
+    try:
+        yield
+    finally:
+        _START.reset(token)
 
 
 def split_name(text: object) -> str | None:
@@ -31,37 +79,119 @@ def check_ratio(ratio: float) -> None:
         raise InputError(f'val_ratio must be between 0 and 1, got {ratio!r}')
 
 
-def _place(group: str, ratio: float, seed: int) -> float:
-    """From 0 to 1, and under `ratio` for validation.
-
-    Of groups that are numbered in a row, that is every fifth at a ratio of 0.2, so that even a
-    few of them come close to it.
-    """
-    match = _LAST_NUMBER.fullmatch(group)
-    text, number = (match[1] + match[3], int(match[2])) if match else (group, 0)
+def _place(name: str, seed: int) -> float:
+    """From 0 to 1. Names that are numbered in a row spread evenly, so that few are enough."""
+    match = _LAST_NUMBER.fullmatch(name)
+    text, number = (match[1] + match[3], int(match[2])) if match else (name, 0)
     digest = hashlib.sha256(f'{seed} {text}'.encode(errors='backslashreplace')).digest()
-    return (int.from_bytes(digest[:6], 'big') / 2**48 + number * ratio) % 1
+    return (int.from_bytes(digest[:6], 'big') / 2**48 + number * _GOLDEN) % 1
 
 
-def validation_mask(groups: Sequence[str], ratio: float, seed: int) -> np.ndarray:
-    """Which items go to validation: about `ratio` of them, in whole groups, and never all or none.
+def _choose(places: np.ndarray, shares: np.ndarray, ratio: float, least: float) -> list[int]:
+    """The groups whose place is under `ratio`, and then more until they have the `least` share.
 
-    Only where a few large groups would miss the ratio by far do groups change sides to mend that.
+    One that would bring the share to twice the ratio is passed over, as is an infinite place.
     """
-    check_ratio(ratio)
-    names, member, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    if len(names) < 2:
+    free = [int(i) for i in np.argsort(places, kind='stable') if np.isfinite(places[i])]
+    most, chosen, share = min(2 * ratio, (1 + ratio) / 2), [], 0.0
+    for index in free:
+        if (places[index] < ratio or share < least) and share + shares[index] < most:
+            chosen.append(index)
+            share += shares[index]
+    if share < ratio / 4 and (rest := sorted(set(free) - set(chosen))):
+        smallest = min(rest, key=lambda index: (shares[index], places[index]))
+        chosen += [smallest] if not chosen or share + shares[smallest] <= max(most, 0.5) else []
+    return chosen
+
+
+def _name(album: Album, members: list[int]) -> str:
+    stated = (album.pictures[index].group for index in members)
+    group = next((group for group in stated if group is not None), None)
+    return album.stems[album.senior(members)] if group is None else str(group)
+
+
+def _hold_out(
+    album: Album, groups: list[list[int]], ratio: float, seed: int, trained: np.ndarray
+) -> tuple[list[int], list[int] | None]:
+    """The pictures for validation and, if a lone clip was cut, those in its gap."""
+    largest, shares = max(groups, key=len), np.array([len(g) / len(trained) for g in groups])
+    alone = shares.max() > 1 - ratio / 4 and all(album.pictures[i].group is None for i in largest)
+    if alone and (cut := cut_clip(album, largest, ratio, trained)):
+        return cut
+    if len(groups) < 2:
         raise InputError(
-            f'{len(groups)} image(s) are too few to split into train and val, or are all copies '
+            f'{len(trained)} image(s) are too few to split into train and val, or are all copies '
             'of one picture, or all in one `group`'
         )
-    places = np.array([_place(name, ratio, seed) for name in names])
-    order = np.argsort(places, kind='stable')
-    # For each number of groups that leaves neither side empty, the share in validation.
-    counts, shares = np.arange(1, len(names)), np.cumsum(sizes[order])[:-1] / len(groups)
-    fair = counts[(shares > 0.26 * ratio) & (1 - shares > 0.69 * (1 - ratio))]
-    if len(fair):
-        count = np.clip(np.count_nonzero(places < ratio), fair[0], fair[-1])
+    places = np.array([_place(_name(album, members), seed) for members in groups])
+    # Small groups come near the ratio by themselves, and mending it would move them later.
+    chosen = _choose(places, shares, ratio, np.clip(2 * shares.max(), ratio / 4, ratio / 2))
+    seen = np.array([trained[members].any() for members in groups])
+    if seen[chosen].any():
+        chosen = _choose(np.where(seen, np.inf, places), shares, ratio, ratio)
+    return [index for group in chosen for index in groups[group]], None
+
+
+def seeded_split(pictures: Sequence[Picture], ratio: float, seed: int) -> Split:
+    """About `ratio` of the pictures for validation, in whole groups, whatever their order."""
+    check_ratio(ratio)
+    if not pictures:
+        raise InputError('0 images are too few to split into train and val')
+    album, start = Album(pictures), _START.get()
+    groups = find_groups(album)
+    trained = np.array([any(d in start.digests for d in look.digests) for look in album.looks])
+    held, gap = _hold_out(album, groups, ratio, seed, np.zeros_like(trained))
+    if moved := trained[held].any():
+        held, gap = _hold_out(album, groups, ratio, seed, trained)
+    sides = np.full(len(pictures), 'train', object)
+    sides[gap or []] = 'unused'
+    if start.resumed and (moved or start.other_rule) and trained.any():
+        sides = np.where(trained, 'train', 'unused').astype(object)
+    sides[held] = 'val'
+    return Split(sides[np.argsort(album.order)].tolist(), _summary(groups, gap, bool(moved)))
+
+
+def _is_seeded(dataset: Mapping[str, Any]) -> bool:
+    if dataset.get('split') not in ('train', 'val'):
+        return False
+    if 'WoodScape' in str(dataset.get('type')):
+        return not dataset.get('ann_file')
+    return dataset.get('val_ratio') is not None
+
+
+def refuse_seeded(datasets: Iterable[Mapping[str, Any]], option: str = _OPTION) -> None:
+    """For a model whose training images are not known, refuse any config of a seeded split."""
+    if any(map(_is_seeded, datasets)):
+        raise Unscorable(
+            'the model is from mmcrrs 0.1.0, or descends from one that is. That release kept no '
+            'list of training images, so a seeded split could score some of them. Put images that '
+            'it has not seen in a file of their own (make_config --val, or a WoodScape list as '
+            f'ann_file). If it has seen none of this data, pass {option}.'
+        )
+
+
+def require_unseen(split: Split) -> None:
+    """Refuse to score a model for which a seeded split has found nothing."""
+    if 'val' not in split.sides:
+        raise Unscorable(
+            'the model was trained on these images, or on others of the same clips, so none is '
+            'left to score. Score it on new images. To score these all the same, pass '
+            f'{_OPTION}.'
+        )
+
+
+def _summary(groups: list[list[int]], gap: list[int] | None, moved: bool) -> str:
+    sizes = [len(members) for members in groups if len(members) > 1]
+    if gap is not None:
+        text = (
+            f'{max(sizes)} images show one scene, so the split cuts them once, and leaves a gap of '
+            f'{len(gap)} unused.'
+        )
+    elif sizes:
+        text = (
+            f'The split keeps {sum(sizes)} images together in {len(sizes)} group(s), the largest '
+            f'of {max(sizes)}.'
+        )
     else:
-        count = counts[np.abs(shares - ratio).argmin()]
-    return np.isin(member, order[:count])
+        text = 'The split found no copies or clips to keep together.'
+    return text + " The model's training images stay on the training side." * moved

@@ -1,10 +1,10 @@
 """The WoodScape dataset."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
-import numpy as np
 from mmdet.registry import DATASETS
 
 from ..cameras.calibration import read_lens
@@ -12,10 +12,9 @@ from ..errors import InputError, naming, require_choice
 from ..pairing import Finder, by_stem, fold, list_files
 from ..pixels import IMAGE_SUFFIXES
 from .base import PolygonDataset, Record
-from .grouping import Picture, group_pictures
-from .legacy_split import legacy_woodscape_mask
+from .grouping import Picture
 from .records import Findings
-from .splits import validation_mask
+from .splits import require_unseen, seeded_split
 from .woodscape_format import CLASS_TAGS, IGNORE_TAGS, KNOWN_TAGS, read_annotation, tag_labels
 
 CAMERAS = ('FV', 'RV', 'MVL', 'MVR')
@@ -64,6 +63,19 @@ def camera_name(frame: str) -> str | None:
     return camera if (camera := frame.rpartition('_')[2].upper()) in CAMERAS else None
 
 
+def _stretch(frame: str) -> str:
+    """The name under which a frame is split, which neighbouring numbers share.
+
+    They can show one moment from four cameras, and so look nothing alike. The first stretches are
+    short, so that a small set can be split too.
+    """
+    if not (camera_name(frame) and (match := re.fullmatch(r'(\d{1,9})_[a-z]+', frame))):
+        return f'{frame}.png'
+    number = int(match[1])
+    length = 1 if number < 16 else 4 if number < 120 else 40
+    return f'{length} from {number // length}.png'
+
+
 def find_frames(root: Path, labels: str = 'instance_annotations', suffix: str = '.json') -> Frames:
     """The files of a download, as it unpacks or with its doubled folders flattened."""
     images = _files(root, ['rgb_images'], IMAGE_SUFFIXES)
@@ -85,9 +97,9 @@ class WoodScapeDataset(PolygonDataset):
     Args:
         data_root: each folder may be doubled, as the archives unpack: `rgb_images/rgb_images/`.
         ann_file: a list of images, one name a line. It takes the place of `split`.
-        split: 'train', 'val' or 'all'; by blocks of consecutive numbers.
+        split: 'train', 'val' or 'all'; by stretches of consecutive numbers, and by likeness.
         val_ratio: the share of images in 'val'.
-        seed: chooses the blocks.
+        seed: chooses those images.
         class_tags: the tags of each class. Its keys are the classes, unless `metainfo` picks some.
         ignore_tags: tags that mark a region as neither object nor background.
         **kwargs: as for `PolygonDataset`.
@@ -131,18 +143,13 @@ class WoodScapeDataset(PolygonDataset):
         names = list(frames.annotations)
         if self.split == 'all':
             return names
+        pictures = [Picture(_stretch(name), frames.images.get(name)) for name in names]
         with naming(self.data_root):
-            held = self._held_out(names, frames.images)
-        return [n for n, val in zip(names, held, strict=True) if val == (self.split == 'val')]
-
-    def _held_out(self, names: list[str], images: Mapping[str, Path]) -> np.ndarray:
-        if self.legacy_split:
-            held = legacy_woodscape_mask(names, self.val_ratio, self.seed)
-            self.legacy_size = int((~held).sum())
-            return held
-        pictures = [Picture(f'{name}.png', images.get(name)) for name in names]
-        groups, self.findings.split = group_pictures(pictures)
-        return validation_mask(groups, self.val_ratio, self.seed)
+            split = seeded_split(pictures, self.val_ratio, self.seed)
+        if self.split == 'val':
+            require_unseen(split)
+        self.findings.split = split.summary
+        return [name for name, side in zip(names, split.sides, strict=True) if side == self.split]
 
     def load_data_list(self) -> list[Record]:
         root, labels = Path(self.data_root or '.'), self._labels()

@@ -96,12 +96,13 @@ def run_training(cfg: Config, resume: str | bool = False, amp: bool = False) -> 
 
 
 def _take_backbone_shape(cfg: Config) -> None:
-    """A checkpoint knows the shape of its hub backbone, so testing or resuming needs no network."""
+    """A checkpoint knows the shape of a backbone that `Downloads`, so this needs no network."""
     backbone = cfg.get('model', {}).get('backbone', {})
-    if str(backbone.get('type')).endswith('HubBackbone') and not backbone.get('architecture'):
-        for stored in nested_dicts(read_meta(cfg.load_from).get('mmcrrs', {}).get('model')):
-            if 'architecture' in stored and stored.get('name') == backbone.get('name'):
-                backbone['architecture'] = stored['architecture']
+    for stored in nested_dicts(read_meta(cfg.load_from).get('mmcrrs', {}).get('model')):
+        if 'architecture' in stored and all(
+            stored.get(k) == backbone.get(k) for k in ('type', 'name')
+        ):
+            backbone['architecture'] = backbone.get('architecture') or stored['architecture']
 
 
 def run_test(

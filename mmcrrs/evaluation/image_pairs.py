@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..datasets.coco_file import stated_size
-from ..datasets.likeness import file_digest
 from ..errors import InputError
+from ..likeness import file_digest
 from ..pairing import PathIndex, fold, path_parts
 
 Json = dict[str, Any]

@@ -172,7 +172,7 @@ def _without_trained(ids: dict[int, Any], images: Mapping[Any, Json], keep: bool
         _warn(f'{found} So this is no validation score.')
         return ids
     if len(seen) == len(ids):
-        raise InputError(f'{found} To score them all the same, set score_trained in the config.')
+        raise InputError(f'{found} To score them all the same, pass --score-trained.')
     _warn(f'{found} Those are left out of the score.')
     return {index: key for index, key in ids.items() if not images[key].get('trained_on')}
 

@@ -1,25 +1,24 @@
 """What `tools/score_predictions.py` does."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmdet.registry import DATASETS, METRICS
 from mmengine import Config, DefaultScope
-from mmengine.logging import print_log
 
-from ..checkpoints.history import is_seeded
 from ..config.loading import load_config
 from ..config.walking import nested_dicts
 from ..datasets import CocoPolygonDataset, WoodScapeDataset
 from ..datasets.coco_file import IGNORE_CLASS, CocoFile, stated_size
+from ..datasets.splits import Start, refuse_seeded, splitting_for
 from ..errors import InputError
 from .metric import PolygonMetric
 from .saved import read_predictions, score_file
 
 # Packing the records serves loader workers, and runs the garbage collector, which is slow.
 _ONE_READING: dict[str, Any] = dict(test_mode=True, serialize_data=False)
+_OWN_FILES = 'Predictions by mmcrrs'
 
 
 class _CocoAnnotations(CocoPolygonDataset):
@@ -40,29 +39,19 @@ def _from_coco(path: Path, classes: Sequence[str] | None) -> CocoPolygonDataset:
     return _CocoAnnotations(ann_file=str(path), metainfo=dict(classes=classes), **_ONE_READING)
 
 
-def _follow_legacy_split(cfg: Config, info: Mapping[str, Any]) -> None:
-    """Take 0.1.0's split for the predictions of a model that was trained on it."""
-    from_legacy = str(info.get('description')).startswith('Predictions by mmcrrs')
-    if not cfg.get('legacy_split', info.get('legacy_split', from_legacy)):
-        return
-    for dataset in filter(is_seeded, nested_dicts(cfg.test_dataloader)):
-        dataset['legacy_split'] = True
-        print_log(
-            "The split is mmcrrs 0.1.0's, as the model is from that release. That keeps its "
-            'training images out only if the data, val_ratio and seed are still the same.',
-            'current',
-            logging.WARNING,
-        )
-
-
-def _from_config(cfg: Config, info: Mapping[str, Any]) -> tuple[Any, list[PolygonMetric]]:
-    """The config's test set, and its `PolygonMetric`s."""
+def _from_config(cfg: Config, found: CocoFile, trained: bool) -> tuple[Any, list[PolygonMetric]]:
+    """The config's test set as `test.py` would make it for this model, and its `PolygonMetric`s."""
     if not cfg.get('test_dataloader'):
         raise InputError(f'{cfg.filename}: it has no test_dataloader')
-    _follow_legacy_split(cfg, info)
+    info = found.content['info']
+    # The files of 0.1.0 do not have the key.
+    unlisted = info.get('legacy_split', str(info.get('description')).startswith(_OWN_FILES))
+    if unlisted and not trained:
+        refuse_seeded(nested_dicts(cfg.test_dataloader), '--score-trained')
+    seen = {str(i.get('digest')) for i in found.images if i.get('trained_on') and not trained}
     metrics = [m for m in nested_dicts(cfg.test_evaluator) if m.get('type') == 'PolygonMetric']
     rays = cfg.model.get('bbox_head', {}).get('num_rays')
-    with DefaultScope.overwrite_default_scope('mmdet'):
+    with DefaultScope.overwrite_default_scope('mmdet'), splitting_for(Start(seen)):
         built = [METRICS.build({'num_rays': rays, **metric}) for metric in metrics]
         return DATASETS.build(cfg.test_dataloader.dataset), built
 
@@ -86,6 +75,7 @@ def score_predictions(
     only_listed: bool = False,
     by_name: bool = False,
     rename: Mapping[str, str] | None = None,
+    score_trained: bool = False,
 ) -> dict[str, float]:
     """The polygon mAP of a predictions file, under `test.py`'s keys.
 
@@ -98,6 +88,7 @@ def score_predictions(
         only_listed: score only the annotated images that the predictions list.
         by_name: pair images by their file names alone, whatever their folders and content.
         rename: for some predicted classes, their names in the truth.
+        score_trained: also score the images that the model was trained on.
     """
     truth = Path(truth)
     metrics: list[PolygonMetric] = []
@@ -106,14 +97,13 @@ def score_predictions(
         raise InputError('--data-root goes with a config, and --classes with a file or a folder')
     cfg = load_config(truth, data_root=data_root) if is_config else Config()
     found = read_predictions(predictions, ids_from or _coco_file(truth, cfg))
+    trained = score_trained or bool(cfg.get('score_trained'))
     if is_config:
-        dataset, metrics = _from_config(cfg, found.content['info'])
+        dataset, metrics = _from_config(cfg, found, trained)
     elif truth.is_dir():
         metainfo = dict(classes=classes) if classes else None
         dataset = WoodScapeDataset(data_root=str(truth), metainfo=metainfo, **_ONE_READING)
     else:
         dataset = _from_coco(truth, classes)
-    # A file or a folder is scored whole, since it makes no claim to be a validation set.
-    trained = not is_config or bool(cfg.get('score_trained'))
     options = dict(only_listed=only_listed, by_name=by_name, score_trained=trained)
     return score_file(found, dataset, metrics, **options, rename=rename)

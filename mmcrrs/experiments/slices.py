@@ -7,8 +7,10 @@ import numpy as np
 from mmdet.registry import DATASETS
 
 from ..config.walking import Settings, innermost
-from ..datasets.grouping import BLOCKS, Picture, find_originals
+from ..datasets.grouping import Album, Picture, find_groups
 from ..errors import InputError
+
+MAX_RUN = 40
 
 
 def split_positions(
@@ -25,7 +27,7 @@ def split_positions(
             f'the training set has {count} images, which cannot give slices of {train} to train '
             f'on and {held_out} to score on'
         )
-    size = min(BLOCKS[0], max(1, held_out // 4))
+    size = min(MAX_RUN, max(1, held_out // 4))
     ranks = np.random.RandomState(seed).permutation(count // size + 1)
     order = np.argsort(ranks[np.arange(count) // size], kind='stable')
     return np.sort(order[-train:]), np.sort(order[:held_out])
@@ -50,6 +52,16 @@ def _usable_pictures(settings: Settings) -> dict[int, Picture]:
     return {index: Picture(path, Path(path)) for index, path in paths.items()}
 
 
+def _kinds(pictures: list[Picture]) -> np.ndarray:
+    """A label that a clip's frames share. In a clip that is much of the set, only copies do."""
+    album = Album(pictures)
+    labels = album.copies.labels.copy()
+    for members in find_groups(album):
+        if len(members) <= len(pictures) / 3:
+            labels[members] = labels[members[0]]
+    return labels[np.argsort(album.order)]
+
+
 def on_training_slices(
     settings: Settings, train: int | None = None, held_out: int | None = None, seed: int = 0
 ) -> Settings:
@@ -57,9 +69,9 @@ def on_training_slices(
     settings = copy.deepcopy(settings)
     dataset = _sliceable(settings['train_dataloader']['dataset'])
     pictures = _usable_pictures(dataset)
-    indices, originals = np.array(list(pictures)), np.array(find_originals([*pictures.values()]))
+    indices, kinds = np.array(list(pictures)), _kinds([*pictures.values()])
     trained, held = split_positions(len(indices), train, held_out, seed)
-    trained = trained[~np.isin(originals[trained], originals[held])]  # Copies would leak.
+    trained = trained[~np.isin(kinds[trained], kinds[held])]  # They would leak.
     if not len(trained):
         raise InputError('every image of the training slice is a copy of one to be scored')
     slices = [indices[trained].tolist(), indices[held].tolist()]

@@ -1,4 +1,4 @@
-"""What training asks of a head beyond MMDetection's own interface. A head may offer either."""
+"""What training asks of a model's parts beyond MMDetection's own interface. Each is optional."""
 
 from typing import Any, Protocol, runtime_checkable
 
@@ -11,6 +11,19 @@ class NeedsTargets(Protocol):
 
     def pipeline_settings(self) -> dict[str, dict[str, Any]]:
         """By a transform's type, the settings that it gets unless its config states them."""
+
+
+@runtime_checkable
+class Downloads(Protocol):
+    """A part, such as a backbone, that downloads its shape and its first weights.
+
+    Attributes:
+        architecture: its shape as plain data. Given as an argument, it saves the first download.
+        _is_init: MMEngine's mark of a part that has its weights. It saves the second.
+    """
+
+    architecture: dict[str, Any]
+    _is_init: bool
 
 
 @runtime_checkable

@@ -18,6 +18,7 @@ from mmcrrs.datasets import WoodScapeDataset
 from mmcrrs.datasets.wrappers import records
 from mmcrrs.engine.running import build_runner
 from mmcrrs.errors import InputError
+from mmcrrs.likeness import file_digest
 from mmcrrs.pixels import read_image
 
 EVERY_IMAGE = {'test_dataloader.dataset.split': 'all'}
@@ -41,10 +42,12 @@ def read_logs(work_dir):
     return ''.join(path.read_text() for path in work_dir.glob('*/*.log'))
 
 
-def test_training_images_are_left_out_of_a_test_under_any_name(trained, scenes, tmp_path):
+def test_training_images_are_left_out_under_any_name_and_saved_again(trained, scenes, tmp_path):
     root = shutil.copytree(scenes, tmp_path / 'data')
     for path in list(root.glob('*/0*')):
-        path.rename(path.with_name(f'9{path.name}'))
+        path = path.rename(path.with_name(f'9{path.name}'))
+        if path.parent.name == 'rgb_images':
+            cv2.imwrite(str(path), read_image(path), [cv2.IMWRITE_PNG_COMPRESSION, 0])
     kept = scored(*trained, tmp_path, EVERY_IMAGE, data_root=root)
     assert kept == [f'9{name}' for name in side(scenes, 'val')]
     assert 'trained on 10 of the 12 images to score' in read_logs(tmp_path)
@@ -66,9 +69,7 @@ def test_a_fine_tune_remembers_what_its_start_was_trained_on(trained, scenes, tm
     assert kept == side(scenes, 'val')[1:]
 
 
-def test_a_predictions_file_marks_them_and_a_config_does_not_score_them(
-    trained, scenes, tmp_path, log
-):
+def test_a_predictions_file_marks_them_and_no_truth_scores_them(trained, scenes, tmp_path, log):
     run_prediction(PolygonInferencer(trained[1]), scenes / 'rgb_images', tmp_path, pictures=False)
     images = json.loads((found := tmp_path / 'predictions.json').read_text())['images']
     assert [i['file_name'] for i in images if i.get('trained_on')] == side(scenes, 'train')
@@ -76,10 +77,48 @@ def test_a_predictions_file_marks_them_and_a_config_does_not_score_them(
     config.write_text(
         f"_base_ = {str(trained[0])!r}\ntest_dataloader = dict(dataset=dict(split='all'))"
     )
-    score_predictions(found, config)
-    assert 'outlines of 2 images' in log()
-    score_predictions(found, scenes)
+    for truth in (config, scenes):
+        score_predictions(found, truth)
+    assert log().count('Predictions, against the true outlines of 2 images') == 2
+    assert 'outlines of 12 images' not in log()
+    score_predictions(found, scenes, score_trained=True)
     assert 'outlines of 12 images' in log() and 'this is no validation score' in log()
+
+
+def as_format_2(source, target, images):
+    checkpoint = torch.load(source, weights_only=True)
+    history = dict(images=''.join(map(file_digest, images)), legacy_split=False)
+    checkpoint['meta']['mmcrrs'].update(format=2, history=history)
+    torch.save(checkpoint, target)
+    return target
+
+
+def test_a_checkpoint_of_0_2_0_is_tested_and_resumed_on_the_split_that_it_had(
+    trained, scenes, tmp_path
+):
+    paths = sorted(scenes.glob('rgb_images/*'))
+    unseen, seen = [path.name for path in paths[:2]], paths[2:]
+    assert unseen != side(scenes, 'val')
+    old = as_format_2(trained[1], tmp_path / 'old.pth', seen)
+    assert scored(trained[0], old, tmp_path) == unseen
+    assert PolygonInferencer(old, 'cpu').settings.history.images == set(map(file_digest, seen))
+    resuming = dict(resume=True, load_from=str(old))
+    runner = build_runner(load_config(trained[0], resuming, work_dir=tmp_path / 'run'))
+    runner.train()
+    assert runner.epoch == 2 and names(runner.val_dataloader.dataset) == unseen
+    assert names(runner.train_dataloader.dataset) == [path.name for path in seen]
+
+
+def test_no_frame_of_a_clip_that_a_model_knows_is_scored(trained, scenes, tmp_path):
+    root = shutil.copytree(scenes, tmp_path / 'data')
+    paths = sorted(root.glob('rgb_images/*'))
+    for first, second in zip(paths[::2], paths[1::2], strict=True):
+        cv2.imwrite(str(second), np.roll(read_image(first), 2, 1))
+    old = as_format_2(trained[1], tmp_path / 'old.pth', paths[2::2])
+    assert scored(trained[0], old, tmp_path, data_root=root) == [path.name for path in paths[:2]]
+    old = as_format_2(trained[1], tmp_path / 'old.pth', paths[::2])
+    with pytest.raises(InputError, match='others of the same clips, so none is left'):
+        scored(trained[0], old, tmp_path, data_root=root)
 
 
 def as_format_1(source, target):
@@ -90,26 +129,24 @@ def as_format_1(source, target):
     return target
 
 
-def test_a_checkpoint_of_0_1_0_is_scored_on_the_split_of_0_1_0(trained, scenes, tmp_path, log):
-    old = as_format_1(trained[1], tmp_path / 'old.pth')
-    unseen = side(scenes, 'val', legacy_split=True)
-    assert scored(trained[0], old, tmp_path) == unseen != side(scenes, 'val')
-    assert "The split is mmcrrs 0.1.0's" in read_logs(tmp_path)
+def test_a_checkpoint_of_0_1_0_is_not_scored_on_a_seeded_split(trained, scenes, tmp_path):
+    old, refusal = as_format_1(trained[1], tmp_path / 'old.pth'), r'0\.1\.0.*make_config --val'
+    with pytest.raises(InputError, match=refusal):
+        scored(trained[0], old, tmp_path)
+    assert scored(trained[0], old, tmp_path, dict(score_trained=True)) == side(scenes, 'val')
+    (tmp_path / 'new.txt').write_text('00001_FV.png')
+    listed = {'test_dataloader.dataset.ann_file': str(tmp_path / 'new.txt')}
+    assert scored(trained[0], old, tmp_path, listed) == ['00001_FV.png']
 
-    # So are its predictions, and a model that is fine-tuned from it.
-    (tmp_path / 'unseen').mkdir()
-    for name in unseen:
-        shutil.copy(scenes / 'rgb_images' / name, tmp_path / 'unseen')
-    run_prediction(PolygonInferencer(old), tmp_path / 'unseen', tmp_path, pictures=False)
-    assert 'polygon/mAP' in score_predictions(tmp_path / 'predictions.json', trained[0])
-    run_training(tiny_config(scenes, tmp_path, options={'load_from': str(old)}))
-    assert scored(trained[0], tmp_path / 'epoch_1.pth', tmp_path) == unseen
-
-    other_seed = {'test_dataloader.dataset.seed': 1}
-    with pytest.raises(InputError, match=r'from mmcrrs 0\.1\.0.*legacy_split=False'):
-        scored(trained[0], old, tmp_path, other_seed)
-    overruled = scored(trained[0], old, tmp_path, dict(other_seed, legacy_split=False))
-    assert overruled == side(scenes, 'val', seed=1)
+    # Nor are its predictions, or a model that is fine-tuned from it.
+    image = scenes / 'rgb_images/00001_FV.png'
+    run_prediction(PolygonInferencer(old), image, tmp_path, pictures=False)
+    with pytest.raises(InputError, match=refusal):
+        score_predictions(tmp_path / 'predictions.json', trained[0])
+    assert run_training(tiny_config(scenes, tmp_path, options={'load_from': str(old)})) == {}
+    assert 'trains without validation' in read_logs(tmp_path)
+    with pytest.raises(InputError, match=refusal):
+        scored(trained[0], tmp_path / 'epoch_1.pth', tmp_path)
 
 
 def test_a_checkpoint_of_0_1_0_keeps_the_caps_that_were_its_defaults(scenes, tmp_path, log):

@@ -141,13 +141,12 @@ def test_a_child_wins_over_every_switch_of_its_parent(tmp_path):
 train_cfg = dict(max_epochs=100, val_interval=_base_.max_epochs)
 _resize = dict(type='Resize', scale=(99, 99))
 test_dataloader = dict(dataset=dict(data_root='new', pipeline=[_resize]))
-_mixed = __import__('mmcrrs').datasets.with_mosaic(_base_.train_dataloader.dataset)
-train_dataloader = dict(dataset=_mixed)
 """
     cfg = load_config(child(tmp_path, text, parent))
     apply_switches(cfg)  # As the runner does.
     assert (cfg.train_cfg.max_epochs, cfg.train_cfg.val_interval) == (100, 30)
-    assert (get_img_scale(cfg), values(cfg, 'img_scale')) == ((99, 99), {(320, 320)})
+    assert get_img_scale(cfg) == (99, 99)
+    assert (320, 320) in values(dict(val_dataloader=cfg.val_dataloader), 'scale')
     assert (cfg.test_dataloader.dataset.data_root, cfg.val_dataloader.dataset.data_root) == (
         'new',
         'old',

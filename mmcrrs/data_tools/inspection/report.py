@@ -10,8 +10,9 @@ from mmengine import Config
 from mmengine.registry import init_default_scope
 from mmengine.runner import set_random_seed
 
-from ...checkpoints.history import record_digest
+from ...checkpoints.history import History
 from ...config.pipelines import get_img_scale
+from ...datasets.looks import record_looks
 from ...engine.data_checks import check_class_count
 from ...errors import InputError
 from ...files import write_text
@@ -84,11 +85,14 @@ def _add_findings(result: Inspection, splits: dict[str, Split], decode: bool) ->
     if first.bit_depth:
         result._sections.append(f'16-bit images are read at a bit_depth of {first.bit_depth}.')
     if len(splits) == 2:
-        trained = set(map(record_digest, splits['train'].records))
+        trained, val = (
+            History().adding(record_looks(splits['train'].records)),
+            splits['val'].records,
+        )
         result.warnings += [
             f'{record["img_path"]}: in both train and val, so it is left out of the score'
-            for record in splits['val'].records
-            if record_digest(record) in trained
+            for record, look in zip(val, record_looks(val), strict=True)
+            if trained.knows_look(look)
         ]
 
 

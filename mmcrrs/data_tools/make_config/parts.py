@@ -1,7 +1,6 @@
 """The data to train and to validate on."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ...checkpoints.history import History, record_digest
+from ...checkpoints.history import History
 from ...compat.checkpoint_loading import read_file
 from ...datasets.boxes import rectangle
 from ...datasets.coco_decoding import read_segmentations
 from ...datasets.coco_file import IGNORE_CLASS, CocoFile, Json
+from ...datasets.looks import record_looks
 from ...errors import InputError
 from ...pixels import image_size
 from ...tables import format_table
@@ -62,12 +62,10 @@ class Part:
 
     def is_known_to(self, shipped: str) -> bool:
         """Whether a shipped model was trained on any of these images."""
-        seen = History.from_meta(read_file(shipped)['meta']).images
-        return any(
-            record_digest(dict(image, img_path=path)) in seen
-            for image, path in zip(self.file.images, self.paths, strict=True)
-            if image['id'] in self.image_ids and os.path.isfile(path)
-        )
+        history = History.from_meta(read_file(shipped)['meta'])
+        pairs = zip(self.file.images, self.paths, strict=True)
+        own = [dict(image, img_path=path) for image, path in pairs if image['id'] in self.image_ids]
+        return any(map(history.knows_look, record_looks(own)))
 
     def only(self, side: str, sides: Sequence[str]) -> 'Part':
         pairs = zip(self.file.images, sides, strict=True)

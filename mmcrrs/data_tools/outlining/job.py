@@ -21,10 +21,10 @@ from ...datasets.boxes import Box, read_box, rectangle
 from ...datasets.coco_decoding import read_segmentations
 from ...datasets.coco_encoding import encode_outline
 from ...datasets.coco_file import CocoFile, Json
-from ...datasets.likeness import file_digest
 from ...datasets.records import checked_size
 from ...errors import InputError, naming
 from ...files import MAX_JSON_BYTES, atomic_path, check_object_count, free_path
+from ...likeness import file_digest
 from ...outputs import check_outputs
 from ...pixels import measure_bit_depth, read_image
 from ...progress import track
