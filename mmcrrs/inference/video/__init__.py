@@ -3,16 +3,7 @@
 from .addresses import is_live
 from .live import LiveReader
 from .opening import is_video
-from .reading import VIDEO_SUFFIXES, VideoReader
-from .writing import VideoWriter, stored_frames, video_writer
+from .reading import VideoReader
+from .writing import VideoWriter, stored_frames
 
-__all__ = [
-    'VIDEO_SUFFIXES',
-    'LiveReader',
-    'VideoReader',
-    'VideoWriter',
-    'is_live',
-    'is_video',
-    'stored_frames',
-    'video_writer',
-]
+__all__ = ['LiveReader', 'VideoReader', 'VideoWriter', 'is_live', 'is_video', 'stored_frames']

@@ -175,7 +175,11 @@ class StreamFeed:
     def __init__(self, address: Address) -> None:
         options, kind = (_RTSP, 'rtsp') if address.scheme.startswith('rtsp') else (_HTTP, None)
         self._container = container = _connect(address, options | _QUICK_START, kind)
-        self._stream = stream = main_stream(container)
+        try:
+            self._stream = stream = main_stream(container)
+        except InputError:
+            self.close()
+            raise
         self.fps = _plausible(stream.guessed_rate)
         # A live MP4 gives its first fragment's duration, and some MJPEG cameras a made-up size.
         name = container.format.name

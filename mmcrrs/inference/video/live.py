@@ -4,7 +4,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -67,9 +67,10 @@ class _Slot:
         if self._error:
             raise self._error
 
-    def pause(self, seconds: float) -> None:
+    def pause(self, seconds: float) -> bool:
+        """Wait, and tell whether the slot is still open."""
         with self._changed:
-            self._changed.wait_for(lambda: self.closed, seconds)
+            return not self._changed.wait_for(lambda: self.closed, seconds)
 
     def set(self, **state: object) -> None:
         with self._changed:
@@ -103,7 +104,7 @@ class LiveReader:
         name: what to call it, with no password or token.
         fps: how many frames a second it says that it sends.
         length: how many frames there are, for the URL of a file.
-        reconnects: how often the frames have come back after a loss.
+        reconnects: how often it has connected again.
     """
 
     def __init__(self, source: int | str, say: Callable[[str], None]) -> None:
@@ -119,7 +120,6 @@ class LiveReader:
         self.fps, self.reconnects = DEFAULT_FPS, 0
         self.length: int | None = None
         self._say, self._slot = say, _Slot()
-        self._lost: float | None = None
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._file: VideoReader | None = None
         # Every call that can block is in this thread, as Ctrl-C cannot interrupt FFmpeg.
@@ -155,9 +155,6 @@ class LiveReader:
     def _newest(self) -> Iterator[tuple[np.ndarray, float]]:
         previous, start, now = None, 0.0, 0.0
         while frame := self._slot.take():
-            if (lost := self._lost) and frame.came > lost:
-                self._lost, self.reconnects = None, self.reconnects + 1
-                self._say(f'{self.name}: reconnected after {frame.came - lost:.0f} s')
             if previous is None:
                 start = now = frame.came
             else:
@@ -173,8 +170,7 @@ class LiveReader:
                 yield frame
 
     def _receive(self) -> None:
-        if feed := self._connect():
-            self._keep_up(feed)
+        self._keep_up(self._connect())
 
     def _connect(self) -> Feed | None:
         """The first connection, or None once the URL of a file has been fetched."""
@@ -202,17 +198,25 @@ class LiveReader:
 
     def _keep_up(self, feed: Feed | None) -> None:
         slot, pause = self._slot, FIRST_PAUSE
-        while feed or not slot.closed:
+        while feed:
             received, cause = slot.received, 'it has ended'
-            try:
-                with closing(feed or self._open()) as current:
-                    current.run(slot)
-                    if current.finite:
+            with closing(feed):
+                try:
+                    feed.run(slot)
+                    if feed.finite:
                         return slot.set(ended=True)
-            except InputError as error:
-                cause = str(error)
-            if (feed or slot.received > received) and not slot.closed:
-                self._lost, pause = time.monotonic(), FIRST_PAUSE
-                self._say(f'{self.name}: {cause}; reconnecting')
-            slot.pause(pause)
-            feed, pause = None, min(2 * pause, LAST_PAUSE)
+                except InputError as error:
+                    cause = str(error)
+            if slot.closed:
+                return
+            self._say(f'{self.name}: {cause}; reconnecting')
+            feed, lost = None, time.monotonic()
+            if slot.received > received:
+                pause = FIRST_PAUSE
+            while not feed and slot.pause(pause):
+                pause = min(2 * pause, LAST_PAUSE)
+                with suppress(InputError):
+                    feed = self._open()
+            if not slot.closed:
+                self.reconnects += 1
+                self._say(f'{self.name}: reconnected after {time.monotonic() - lost:.0f} s')

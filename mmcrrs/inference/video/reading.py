@@ -15,12 +15,6 @@ from .survey import Clock, seconds, survey
 if TYPE_CHECKING:
     import av
 
-# fmt: off
-VIDEO_SUFFIXES = (
-    '.mp4', '.m4v', '.mov', '.avi', '.mkv', '.webm', '.wmv',
-    '.mpg', '.mpeg', '.ts', '.mts', '.m2ts',
-)
-# fmt: on
 # These mark a frame in which they paint over damage. Other decoders must be told to fail on it,
 # and these would then fail on the first frames of a clean trim too.
 _MARKING_CODECS = ('h264', 'mpeg1video', 'mpeg2video')
@@ -40,17 +34,10 @@ class VideoReader:
 
     def __init__(self, path: str | Path, name: str = '') -> None:
         self.path, self._name = Path(path), name or str(path)
-        self.times: list[float] = []
         with naming(self._name):
             self.length, duration, self._torn = survey(self.path)
         self.fps = self.length / duration or DEFAULT_FPS
         self._decoded, self._damaged = 0, False
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        self.times.clear()
-        for image, time in self.frames():
-            self.times.append(time)
-            yield image
 
     def frames(self, start: int = 0) -> Generator[tuple[np.ndarray, float], None, None]:
         """Each frame from number `start` on: its BGR pixels, and its seconds after frame 0."""

@@ -1,7 +1,7 @@
 """Writing a video that opens however the run ends."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -156,17 +156,3 @@ def _make_plain(path: Path) -> None:
         for packet in packets:
             packet.stream = copy
             plain.mux(packet)
-
-
-@contextmanager
-def video_writer(
-    path: Path, fps: float, times: Sequence[float] = ()
-) -> Iterator[Callable[[np.ndarray], None]]:
-    """A function that appends a BGR frame to an MP4 file."""
-    writer = VideoWriter(path, fps)
-    try:
-        yield lambda image: writer.write(
-            image, times[writer.count] if times else writer.count / fps
-        )
-    finally:
-        writer.close()

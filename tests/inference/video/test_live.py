@@ -78,7 +78,7 @@ def test_it_reconnects_and_its_time_goes_on(camera, monkeypatch, url, fault):
         seen.append((number_of(image) / FPS, seconds))
         if len(seen) == 5:
             camera.state = fault
-        if reader.reconnects:
+        if reader.reconnects and seconds > 0.5:
             break
     true, told = np.transpose(seen)
     assert told[0] == 0 and (np.diff(told) > 0).all()
