@@ -234,7 +234,7 @@ def test_a_post_stands_upright_in_views_and_at_its_place_in_metres(read, name):
     corners = [[3, 2, 0], [3, 2.2, 0], [3, 2.2, 1.5], [3, 2, 1.5]]
     ring = lens.project((corners - np.array(pose.translation)) @ pose.axes)
     region = seen_region((1280, 960), None, lens)
-    contacts = contact_points(ring[None], np.ones(1), ['person'], lens, pose, region)
+    contacts = contact_points(ring[None], np.ones(1), np.zeros(1, int), lens, pose, region)
     assert contacts[0] == pytest.approx([3, 2], abs=1e-3)
     shown = 0
     for view in layouts.upright(lens, pose, 640):
