@@ -98,6 +98,23 @@ def test_crowds_stay_crowds_and_every_object_is_counted(source, tmp_path):
     assert sum(CocoFile(tmp_path / 'out' / 'val.json').ignored()) == len(first)
 
 
+@pytest.mark.parametrize(
+    ('name', 'text'),
+    [
+        ('mei.yaml', 'K: [400, 1, 335, 0, 398, 228, 0, 0, 1]\nD: [0, 0.1, 0.002, 0]\nxi: 1.5'),
+        ('ds.yaml', 'camera_model: ds\nintrinsics: [-0.2, 0.6, 140, 140, 335, 228]'),
+        ('eucm.yaml', 'camera_model: eucm\nintrinsics: [0.6, 1.1, 180, 180, 335, 228]'),
+        ('ocam.txt', '3 -170 0 0.002\n2 260 160\n228 335\n1.01 0.002 0\n480 640'),
+    ],
+    ids=['mei', 'ds', 'eucm', 'ocam'],
+)
+def test_photos_are_warped_through_omnidirectional_lenses(source, tmp_path, name, text):
+    (path := tmp_path / name).write_text(text + '\nresolution: [640, 480]' * name.endswith('yaml'))
+    counts = warp_dataset(source, tmp_path / 'out', calibration=path, width=160)
+    assert counts['objects'] > 0
+    assert records(tmp_path / 'out')[0]['lens'] == read_lens(path).resized(160, 120)
+
+
 def test_an_opencv_calibration_is_carried_over(source, tmp_path):
     lens = dict(image_size=[640, 480], K=[180, 1, 335, 0, 178, 228, 0, 0, 1], D=[0.02, -0.01, 0, 0])
     (tmp_path / 'lens.json').write_text(json.dumps(lens))
