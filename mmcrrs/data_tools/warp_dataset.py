@@ -26,6 +26,7 @@ from ..datasets.looks import read_looks, source_keys
 from ..datasets.records import read_instances
 from ..errors import InputError, naming
 from ..pixels import measure_bit_depth, read_image
+from ..prelabels import mark
 from ..progress import track
 
 CALIBRATION = 'calibration.json'
@@ -178,11 +179,12 @@ def _write_images(
         (folder / name).write_bytes(cv2.imencode('.jpg', image)[1].tobytes())
         entry = dict(id=number, file_name=prefix + name, width=width, height=height)
         images.append(dict(entry, calibration=prefix + CALIBRATION, **origins[record['img_id']]))
-        for outline, category, crowd in objects:
+        for (outline, category, crowd), instance in zip(objects, record['instances'], strict=True):
             if outline.area < 1:
                 counts[_UNSEEN if outline.is_empty else _SLIVERS] += 1
                 continue
             shape = encode_outline(shapely.set_precision(outline, PRECISION), (width, height))
+            shape |= mark(instance.get('labelled_by'))
             ids = dict(id=len(annotations) + 1, image_id=number, category_id=categories[category])
             annotations.append(dict(ids, iscrowd=int(crowd), **shape))
     counts.update(images=len(images), objects=len(annotations))

@@ -72,17 +72,17 @@ def read_shapes(
     """As `read_segmentations`, where a box stands for a missing one. Also more keys for each.
 
     Those are `box_kind` for a box or a made outline, and for the latter also its `box`, as WKB, and
-    whether it was `rejected`. An outline that a model has drawn without a box is `prelabelled`.
+    whether it was `rejected`. Any outline that a model has drawn names it in `labelled_by`.
     """
     segmentations: list[Any] = [[] if is_box(a) else a['segmentation'] for a in annotations]
     outlines = read_segmentations(segmentations, names, size, dropped)
     extras: list[Json] = [{} for _ in annotations]
     for index, (annotation, name) in enumerate(zip(annotations, names, strict=True)):
-        if annotation.get('prelabelled') and not is_box(annotation):
-            extras[index]['prelabelled'] = True
-            continue
-        if not (is_box(annotation) or annotation.get('labelled_by')):
-            continue
+        if not is_box(annotation):
+            if model := annotation.get('labelled_by'):
+                extras[index]['labelled_by'] = str(model)
+            if not model or annotation.get('prelabelled'):  # Then no one has drawn a box.
+                continue
         with naming(name):
             box = read_box(annotation)
         extras[index]['box_kind'] = box.kind

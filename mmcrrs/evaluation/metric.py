@@ -142,7 +142,7 @@ class PolygonMetric(BaseMetric):
                 )
                 matches.append(list(found))
             counted = Counter(
-                'made' if 'box' in i or 'prelabelled' in i else _kind(i)
+                'made' if 'labelled_by' in i else _kind(i)
                 for i in instances
                 if not i['ignore_flag']
             )

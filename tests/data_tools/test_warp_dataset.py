@@ -180,3 +180,15 @@ def test_a_config_validates_on_views_of_its_own_validation_photos(marked, source
     warp_dataset(source, tmp_path / 'out', width=96, views=3)
     views = COCO(tmp_path / 'out/val.json').imgs
     assert [views[key]['source_id'] for key in ids(tmp_path / 'out')] == ids(source.parent) * 3
+
+
+def test_model_labelled_outlines_stay_so(source, tmp_path):
+    def mark(content):
+        for label in content['annotations']:
+            label.update(dict(labelled_by='a model') if label['category_id'] == 10 else {})
+
+    edit(source, mark)
+    warp_dataset(source, tmp_path / 'out', width=160)
+    written = json.loads((tmp_path / 'out' / 'val.json').read_text())['annotations']
+    marks = {(label['category_id'] == 10, label.get('labelled_by')) for label in written}
+    assert marks == {(True, 'a model'), (False, None)}
