@@ -81,8 +81,8 @@ def read_shapes(
         if not is_box(annotation):
             if model := annotation.get('labelled_by'):
                 extras[index]['labelled_by'] = str(model)
-            if not model or annotation.get('prelabelled'):  # Then no one has drawn a box.
-                continue
+            if not model or annotation.get('prelabelled') or not annotation.get('bbox'):
+                continue  # No one has drawn a box for it.
         with naming(name):
             box = read_box(annotation)
         extras[index]['box_kind'] = box.kind
