@@ -30,6 +30,11 @@ def plain_name(name: str) -> str:
     return ' '.join(fold(name).replace('_', ' ').split())
 
 
+def natural_key(name: str) -> str:
+    """Sorts `frame_9` before `frame_10`."""
+    return re.sub(r'\d+', lambda number: number[0].zfill(24), name)
+
+
 def path_parts(text: str) -> tuple[str, ...]:
     """The names in a path that was written on any system."""
     return tuple(part.replace('\\', '/') for part in PureWindowsPath(text).parts)

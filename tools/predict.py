@@ -63,8 +63,25 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument('--rays', action='store_true', help="draw each polygon's centre and rays")
     parser.add_argument('--no-pictures', action='store_true', help='write no pictures or video')
     parser.add_argument(
-        '--formats', nargs='+', default=[], metavar='NAME', help='also write labelme or yolo files'
+        '--formats',
+        nargs='+',
+        default=[],
+        metavar='NAME',
+        help='also write labelme, yolo or mot files',
     )
+    parser.add_argument('--track', action='store_true', help='give each object an id that lasts')
+    parser.add_argument(
+        '--regions', metavar='FILE', help='a LabelMe file of lines and zones, in which to count'
+    )
+    parser.add_argument(
+        '--interval', type=float, default=60, help='seconds in a row of summary.csv (default: 60)'
+    )
+    parser.add_argument(
+        '--looking',
+        choices=['auto', 'down', 'ahead'],
+        help='which way the camera looks, and so where objects stand (default: auto)',
+    )
+    parser.add_argument('--fps', type=float, help='take a folder of images as a video of this rate')
     parser.add_argument('--show', action='store_true', help='show the pictures in a window')
     parser.add_argument('--resume', action='store_true', help='go on with a run that was stopped')
     parser.add_argument('--overwrite', action='store_true', help='replace an earlier output')
@@ -97,6 +114,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
 def main(argv: list[str] | None = None) -> int:
     args = parse_args(argv)
     from mmcrrs import apis
+    from mmcrrs.tracking.plan import format_totals
     from mmcrrs.visualization.drawing import DRAWN_SCORE
 
     if args.imports:
@@ -129,6 +147,11 @@ def main(argv: list[str] | None = None) -> int:
         resume=args.resume,
         show=args.show,
         formats=args.formats,
+        track=args.track,
+        regions=args.regions,
+        looking=args.looking,
+        interval=args.interval,
+        fps=args.fps,
     )
     least = inferencer.settings.score_thr if args.score_thr is None else args.score_thr
     print(
@@ -139,7 +162,9 @@ def main(argv: list[str] | None = None) -> int:
         print(f'{report.resumed} of them were done already.')
     if report.dropped:
         print(f'{report.dropped} frame(s) were dropped, to keep up.')
-    if args.score_thr is None and not args.no_pictures:
+    if report.counts:
+        print(format_totals(report.counts))
+    elif args.score_thr is None and not (args.no_pictures or args.track):
         print(f'Those from {DRAWN_SCORE} up are drawn. --score-thr sets both thresholds.')
     if report.modes and (args.views or inferencer.settings.views) == 'auto':
         modes = ', '.join(f'{mode} for {count}' for mode, count in report.modes.items())

@@ -8,7 +8,9 @@ from typing import Any
 
 from ..cameras.lens import Lens
 from ..cameras.pose import Pose
+from ..detections import NO_TRACK
 from ..progress import track
+from ..tracking.plan import INTERVAL, Plan
 from .model import load_model
 from .painting import Painter
 from .predictor import Predictor
@@ -22,6 +24,10 @@ def _as_dict(result: Result) -> dict[str, Any]:
     plain = {name: array.tolist() for name, array in arrays.items()}
     if 'contacts' in plain:
         plain['contacts'] = [None if math.isnan(x) else [x, y] for x, y in plain['contacts']]
+    if 'track_ids' in plain:
+        plain['track_ids'] = [None if track == NO_TRACK else track for track in plain['track_ids']]
+    if counts := result.extras.get('counts'):
+        plain['events'] = [event._asdict() for event in counts.events]
     return dict(plain, path=path and str(path))
 
 
@@ -44,7 +50,8 @@ class PolygonInferencer:
     iterator of arrays it yields one such result for each frame, with its `frame_id` and `time`.
 
     The arguments are those of `load_model` and of `Predictor`. With `show_progress`, a terminal
-    gets a progress bar.
+    gets a progress bar. `track=True` adds `track_ids` to a video's predictions, and `regions`, a
+    LabelMe file, also `events`. Each call starts its tracks afresh.
 
     Attributes:
         settings: the class names, the input size and the thresholds.
@@ -81,9 +88,24 @@ class PolygonInferencer:
         self.options = dict(options, views=views, calibration=calibration, pose=pose)
         self.predictor()  # So that a wrong option is refused now.
 
-    def predictor(self, **options: Any) -> Predictor:
+    def plan(
+        self,
+        track: bool | None = None,
+        regions: str | Path | None = None,
+        looking: str | None = None,
+        interval: float = INTERVAL,
+    ) -> Plan:
+        """The tracking that these options ask for, or where they are None the constructor's."""
+        given = dict(track=track, regions=regions, looking=looking)
+        options = {key: self.options.get(key) if own is None else own for key, own in given.items()}
+        return Plan(**{k: own for k, own in options.items() if own is not None}, interval=interval)
+
+    def predictor(self, plan: Plan | None = None, **options: Any) -> Predictor:
         """A new `Predictor` of this model, with these options in the place of the constructor's."""
-        return Predictor(self.model, **self.options | options)
+        options = self.options | options
+        tracking = [options.pop(key, None) for key in ('track', 'regions', 'looking')]
+        stages = [*(plan or self.plan(*tracking)).stages(), *options.pop('stages', ())]
+        return Predictor(self.model, **options, stages=stages)
 
     def __call__(
         self,

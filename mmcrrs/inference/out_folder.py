@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from ..errors import InputError
 from ..likeness import file_digest
 from ..outputs import check_outputs
+from ..tracking.plan import file_names
 from ..version import __version__
 from .predictor import Predictor
 from .results import Result, Writer
@@ -78,6 +80,7 @@ class OutFolder:
             folder / JSON_NAME,
             folder / LOG_NAME,
             *picture_paths(folder, source) * self._pictures,
+            *(folder / name for name in file_names(output.info['options'])),
         ]
         if not (resume or overwrite) and (folder / LOG_NAME).exists():
             raise InputError(
@@ -112,6 +115,9 @@ class OutFolder:
         output, source = self.output, self.output.source
         if not output.kept and (output.folder / JSON_NAME).exists():
             remove_drawn(output.folder, source)
+            with suppress(InputError):  # An earlier run's counts would pass for this run's too.
+                for name in file_names(PredictionLog(output.folder).info.get('options', {})):
+                    (output.folder / name).unlink(missing_ok=True)
         for make in [picture_writer] * self._pictures + list(self._makers):
             self._writers.append(make(output))
         info = {**output.info, **source.identity}

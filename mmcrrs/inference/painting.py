@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..errors import InputError
 from ..pixels import swap_colours
-from ..visualization.drawing import DRAWN_SCORE, Colour, draw_detections, palette_for
+from ..visualization.drawing import DRAWN_SCORE, Colour, draw_detections, palette_for, track_colour
 from ..visualization.from_above import draw_from_above
 from .results import Frame, Result
+
+if TYPE_CHECKING:
+    from ..tracking.drawing import TrackPainter
 
 
 def require_pose(frame: Frame) -> Frame:
@@ -32,6 +37,8 @@ def drawn(result: Result) -> np.ndarray:
 class Painter:
     """Gives each result its `picture`: a copy of the frame with the polygons on it.
 
+    Where there are tracks it draws those alone, whatever their scores, and any regions.
+
     Args:
         palette: an RGB colour for each class.
         least: the least score that is drawn.
@@ -44,12 +51,25 @@ class Painter:
     rays: bool = False
     from_above: bool = False
 
+    @cached_property
+    def _draw_tracks(self) -> 'TrackPainter':
+        from ..tracking.drawing import TrackPainter  # Numba is slow to import.
+
+        return TrackPainter()
+
     def __call__(self, result: Result) -> Result:
-        frame, found = result.frame, result.detections[result.detections.scores >= self.least]
-        palette = palette_for(len(found.classes), self.palette)
-        picture = draw_detections(swap_colours(frame.pixels), found, palette, self.rays)
+        frame, found, picture = result.frame, result.detections, swap_colours(result.frame.pixels)
+        if found.track_ids is None:
+            palette = palette_for(len(found.classes), self.palette)
+            found = found[found.scores >= self.least]
+            colours = [palette[label] for label in found.labels]
+            picture = draw_detections(picture, found, palette, self.rays)
+        else:
+            ids, found = found.track_ids, found[found.track_ids > 0]
+            colours = [track_colour(track) for track in ids[ids > 0].tolist()]
+            picture = self._draw_tracks(picture, result, self.rays)
         if self.from_above:
-            pose, colours = require_pose(frame).camera.pose, [palette[i] for i in found.labels]
+            pose = require_pose(frame).camera.pose
             assert pose and found.contacts is not None
             plan = draw_from_above(
                 found.contacts, found.names.tolist(), colours, pose, len(picture)

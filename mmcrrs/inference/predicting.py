@@ -5,19 +5,22 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from .. import progress
 from ..errors import InputError, require_choice
 from ..files import sole_writer
 from ..pairing import list_files
-from ..progress import track
+from ..tracking.plan import INTERVAL, Totals
 from ..window import Window
 from .inferencer import PolygonInferencer
 from .out_folder import OutFolder, catch_up, close_all, describe
 from .painting import Painter, drawn, require_pose
+from .predictor import Predictor
 from .results import Frame, Result, Stage, Writer
-from .sources import Failed
+from .sources import Failed, Stills
 from .threads import behind
 from .writers import FORMATS, Output
 from .writers.coco import JSON_NAME
@@ -39,6 +42,7 @@ class PredictionReport:
         modes: how many images got each mode of views.
         resumed: how many of the images an earlier run had done.
         dropped: how many frames of a live source were passed over, to keep up.
+        counts: how often each `(region, event)` happened.
     """
 
     images: int = 0
@@ -48,6 +52,7 @@ class PredictionReport:
     modes: Counter[str] = field(default_factory=Counter)
     resumed: int = 0
     dropped: int = 0
+    counts: Totals = field(default_factory=dict)
 
 
 def _with_poses(frames: Iterable[Frame], failed: Failed) -> Iterator[Frame]:
@@ -58,6 +63,21 @@ def _with_poses(frames: Iterable[Frame], failed: Failed) -> Iterator[Frame]:
             if frame.time is not None:
                 raise
             failed(error)
+
+
+def _recall(output: Output, predictor: Predictor, writers: Sequence[Any]) -> None:
+    """Bring the parts that keep state to where they were when the earlier run stopped."""
+    steps = [part.recall for part in (*predictor.stages, *writers) if hasattr(part, 'recall')]
+    if steps and output.kept:
+        for result in progress.track(output.earlier(), 'Recalling', output.kept):
+            frame, files = result.frame, output.source.files
+            path = Path(files[0].parent, frame.record['file_name']) if len(files) > 1 else None
+            camera = predictor.cameras.of(path or next(iter(files), None), frame.size)
+            result = replace(
+                result, frame=replace(frame, camera=camera), mode=predictor.viewer.mode
+            )
+            for step in steps:
+                result = step(result) or result
 
 
 def run_prediction(
@@ -74,6 +94,11 @@ def run_prediction(
     resume: bool = False,
     show: bool = False,
     formats: Collection[str] = (),
+    track: bool | None = None,
+    regions: str | Path | None = None,
+    looking: str | None = None,
+    interval: float = INTERVAL,
+    fps: float | None = None,
     stages: Sequence[Stage] = (),
     writers: Sequence[Writer] = (),
 ) -> PredictionReport:
@@ -93,18 +118,32 @@ def run_prediction(
         resume: go on with an earlier run, if there is one.
         show: show the pictures in a window. Closing it stops the run.
         formats: further files to write, by their names in `FORMATS`.
-        stages: your own, which follow the predictor's.
+        track, regions, looking, interval: tracking and counting, as in `predict.py`. The default
+            of the first three is the inferencer's.
+        fps: take a folder's images as the frames of a video with this rate.
+        stages: your own, which follow the predictor's. One with a method `recall` is first given
+            each result of the run that is resumed.
         writers: your own. They are called in another thread, and closed however the run ends.
     """
     if not isinstance(source, str | os.PathLike | int):
         raise InputError(f'expected a path, a URL or an index, got a {type(source).__name__}')
     makers = [FORMATS[require_choice('a format', name, tuple(FORMATS))] for name in formats]
     options = {} if score_thr is None else dict(score_thr=score_thr)
-    predictor, report, out = inferencer.predictor(**options), PredictionReport(), Path(out_dir)
+    plan = inferencer.plan('mot' in formats or track, regions, looking, interval)
+    predictor, report, out = (
+        inferencer.predictor(plan, **options),
+        PredictionReport(),
+        Path(out_dir),
+    )
     settings = predictor.model.settings
     paint = Painter(settings.palette, predictor.shown_score, rays, from_above)
     predictor.stages += [*stages, paint] if show else stages  # A window needs the main thread.
     drawing = dict(pictures=pictures, rays=rays, from_above=from_above, formats=sorted(formats))
+    if plan.counts:
+        from ..tracking.reports import CountWriter  # Numba is slow to import.
+
+        counts = CountWriter(out, interval, pictures)
+        makers.append(lambda _: counts)
 
     def failed(error: InputError) -> None:
         report.failures.append(str(error))
@@ -124,17 +163,24 @@ def run_prediction(
         stack.enter_context(sole_writer(out / JSON_NAME))
         if resume:
             catch_up(out)  # Before anything can fail, such as a camera that is gone.
-        opened = stack.enter_context(closing(predictor.open(source)))
-        info = describe(predictor, drawing)
+        stills = None if fps is None else Stills(source, fps, settings, predictor.cameras)
+        opened = stack.enter_context(closing(stills or predictor.open(source)))
+        if plan.tracks and not opened.fps:
+            raise InputError(
+                'tracking needs a video. If these images are its frames, give their folder, and '
+                'their rate with --fps.'
+            )
+        info = describe(predictor, drawing | plan.options)
         output = Output(out, opened, tuple(settings.classes), predictor.shown_score, info)
         folder, has_ended = OutFolder(output, makers, resume, overwrite), False
+        _recall(folder.output, predictor, [counts] if plan.counts else [])
         frames: Iterable[Frame] = opened.frames(failed)
         if from_above and (pictures or show):
             frames = _with_poses(frames, failed)
         results = predictor.results(frames, batch_size, failed)
         with (
             behind(write, finish) as hand_over,
-            closing(track(results, 'Predicting', opened.length)) as bar,
+            closing(progress.track(results, 'Predicting', opened.length)) as bar,
         ):
             for result in bar:
                 hand_over(result)
@@ -152,4 +198,5 @@ def run_prediction(
         report.passed_over = sorted(path.name for path in others)
     report.images, report.detections = folder.coco.images, folder.coco.annotations
     report.resumed, report.dropped = folder.output.kept, opened.notes.get('dropped', 0)
+    report.counts = counts.totals() if plan.counts else {}
     return report

@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from numbers import Real
@@ -16,9 +17,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..cameras.lookup import Cameras
-from ..errors import InputError, naming
+from ..errors import InputError, naming, require_positive
 from ..likeness import DIGEST_LENGTH, file_digest
-from ..pairing import list_files
+from ..pairing import list_files, natural_key
 from ..pixels import IMAGE_SUFFIXES, as_image, measure_bit_depth, read_image
 from .results import Frame
 from .settings import Settings
@@ -142,6 +143,34 @@ class Photos(Source):
             if path.name in digests and file_digest(path) != digests[path.name]:
                 raise InputError(f'{path} has changed since the earlier run: pass --overwrite')
         self._items = [path for path in self.files if path.name not in digests]
+        self.length = len(self._items)
+
+
+class Stills(Photos):
+    """Images that are the frames of one video, in the natural order of their names."""
+
+    def __init__(self, source: Any, fps: float, settings: Settings, cameras: Cameras) -> None:
+        require_positive('fps', fps)
+        if not (isinstance(source, str | os.PathLike) and os.path.isdir(source)):
+            raise InputError('--fps is for a folder of frames: a video has its own times')
+        paths = sorted(list_images(Path(source)), key=lambda path: natural_key(path.name))
+        super().__init__(paths, settings, cameras)
+        self.fps, self.identity = fps, {**self.identity, 'fps': fps}
+        self._places = {path: place for place, path in enumerate(paths)}
+        self._size: tuple[int, int] | None = None
+
+    def _read(self, item: Any) -> Frame:
+        frame, index = super()._read(item), self._places[item]
+        self._size = self._size or frame.size
+        if frame.size != self._size:
+            raise InputError(f'{item}: it has another size than the frames before it')
+        return replace(frame, time=index / (self.fps or 1), index=index)
+
+    def skip(self, info: Record, done: Iterable[Record]) -> None:
+        done = list(done)
+        super().skip(info, done)
+        last = done[-1]['frame_id'] if done else -1
+        self._items = [path for path in self._items if self._places[path] > last]
         self.length = len(self._items)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from ..detections import Detections
@@ -36,6 +37,12 @@ def class_colours(count: int) -> list[Colour]:
     ]
 
 
+@lru_cache(1024)
+def track_colour(track: int) -> Colour:
+    """The colour of a track's id, which counts from 1."""
+    return class_colours(64)[(track - 1) % 64]
+
+
 def palette_for(count: int, palette: object = None) -> list[Colour]:
     """A dataset's palette if it lists an RGB colour for every class, or else `class_colours`."""
     if isinstance(palette, list | tuple) and len(palette) >= count:
@@ -50,8 +57,13 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(matplotlib.get_data_path(), 'fonts/ttf/DejaVuSans.ttf'), size)
 
 
-def _fixed(points: np.ndarray) -> np.ndarray:
-    """OpenCV puts pixel centres at whole numbers."""
+def line_width(image: np.ndarray) -> int:
+    """That of an outline in a picture of this size."""
+    return max(1, round(max(image.shape[:2]) / 700))
+
+
+def fixed_point(points: np.ndarray) -> np.ndarray:
+    """Points for drawing with `SHIFT`. OpenCV puts pixel centres at whole numbers."""
     return np.round((np.clip(points, -1e5, 1e5) - 0.5) * (1 << SHIFT)).astype(np.int32)
 
 
@@ -90,6 +102,19 @@ def _best_place(
     return places[hidden.argmin()] if len(places) else None
 
 
+def _write(
+    pen: ImageDraw.ImageDraw,
+    place: np.ndarray,
+    text: str,
+    colour: Colour,
+    font: ImageFont.FreeTypeFont,
+) -> None:
+    x1, y1, x2, y2 = place.tolist()
+    pen.rectangle((x1, y1, x2 - 1, y2 - 1), fill=colour)
+    ink = (0, 0, 0) if np.dot(colour, (0.3, 0.59, 0.11)) > 110 else (255, 255, 255)
+    pen.text((x1 + 2, y1), text, fill=ink, font=font)
+
+
 def _draw_labels(
     image: np.ndarray,
     shapes: Sequence[Sequence[np.ndarray]],
@@ -109,11 +134,24 @@ def _draw_labels(
             size = (round(font.getlength(label)) + 4, points + 4)
             if (place := _best_place(outline, size, picture.size, bounds, taken)) is not None:
                 taken = np.vstack([taken, place])
-                x1, y1, x2, y2 = place.tolist()
-                pen.rectangle((x1, y1, x2 - 1, y2 - 1), fill=colour)
-                ink = (0, 0, 0) if np.dot(colour, (0.3, 0.59, 0.11)) > 110 else (255, 255, 255)
-                pen.text((x1 + 2, y1), label, fill=ink, font=font)
+                _write(pen, place, label, colour, font)
                 break
+    return np.array(picture)
+
+
+def draw_captions(image: np.ndarray, captions: Sequence[tuple[ArrayLike, str]]) -> np.ndarray:
+    """A copy of an RGB image with each text above its point, or as near as there is room."""
+    picture = Image.fromarray(image)
+    points = max(11, round(max(picture.size) / 55))
+    pen, font, taken = ImageDraw.Draw(picture), _font(points), np.zeros((0, 4))
+    for point, text in captions:
+        text = text[-MAX_LABEL_LENGTH:].replace('\n', ' ')
+        size = np.array([round(font.getlength(text)) + 4, round(1.25 * points)])
+        rows = np.array([(0, row * (size[1] + 1)) for row in (-1, -2, 0, -3, 1, 2, 3)])
+        low = np.minimum(np.round(point + rows), picture.size - size).clip(0)
+        places = np.hstack([low, low + size])
+        taken = np.vstack([taken, places[_overlaps(places, taken).argmin()]])
+        _write(pen, taken[-1], text, (255, 255, 255), font)
     return np.array(picture)
 
 
@@ -134,8 +172,10 @@ def draw_polygons(
         texts: one label for each shape.
         centers: (n, 2). If given, each shape's centre and rays are drawn too.
     """
-    thickness = max(1, round(max(image.shape[:2]) / 700))
-    layers = [([_fixed(r) for r in rings], c) for rings, c in zip(shapes, colours, strict=True)]
+    thickness = line_width(image)
+    layers = [
+        ([fixed_point(r) for r in rings], c) for rings, c in zip(shapes, colours, strict=True)
+    ]
     filled = np.ascontiguousarray(image).copy()
     for rings, colour in reversed(layers):
         cv2.fillPoly(filled, rings, colour, cv2.LINE_8, SHIFT)
@@ -145,7 +185,7 @@ def draw_polygons(
             cv2.polylines(canvas, rings, True, (20, 20, 20), thickness + 2, cv2.LINE_AA, SHIFT)
         cv2.polylines(canvas, rings, True, colour, thickness, cv2.LINE_AA, SHIFT)
         if centers is not None:
-            centre = _fixed(centers[index])
+            centre = fixed_point(centers[index])
             rays = [np.stack([centre, tip]) for tip in rings[0]]
             cv2.polylines(canvas, rays, False, colour, 1, cv2.LINE_AA, SHIFT)
             cv2.circle(

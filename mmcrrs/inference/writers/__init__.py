@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+from ...tracking.mot import MotWriter
 from ..results import Writer
 from .output import Output
 
 # What `--formats` can ask for, besides `predictions.json` and the pictures.
-FORMATS: dict[str, Callable[[Output], Writer]] = {}
+FORMATS: dict[str, Callable[[Output], Writer]] = dict(
+    mot=lambda output: MotWriter(output.folder, output.earlier()),
+)
 
 __all__ = ['FORMATS', 'Output']

@@ -42,7 +42,8 @@ def _text(value: Any) -> bytes:
     return json.dumps(value, separators=(',', ':')).encode()
 
 
-def _annotations(found: Detections, image_id: int, first_id: int) -> Iterator[dict[str, Any]]:
+def annotations_of(found: Detections, image_id: Any, first_id: int) -> Iterator[dict[str, Any]]:
+    """Each detection's entry in the file."""
     polygons = untangle(found.polygons.astype(float).round(DECIMALS))
     boxes, areas = ring_boxes(polygons), shapely.area(shapely.polygons(polygons)).round(DECIMALS)
     boxes[:, 2:] = (boxes[:, 2:] - boxes[:, :2]).round(DECIMALS)
@@ -181,7 +182,7 @@ class CocoWriter:
         if frame.time is not None:
             entry |= dict(frame_id=frame.index, time=round(frame.time, 6))
         entry |= dict(width=frame.size[0], height=frame.size[1])
-        annotations = list(_annotations(found, self.images + 1, self.annotations + 1))
+        annotations = list(annotations_of(found, self.images + 1, self.annotations + 1))
         listed = msgspec.json.encode(annotations)[1:]
         self._file.write(_text(entry)[:-1] + _ANNOTATIONS + listed + b'}\n')
         self._file.flush()

@@ -1,0 +1,212 @@
+"""The tracker's arithmetic: where a track is by now, and how likely a detection is to be it.
+
+Times are in seconds and distances in body sizes, so nothing depends on the rate or the resolution.
+T counts tracks and N detections.
+"""
+
+import numpy as np
+
+from ..geometry.jit import kernel
+from ..geometry.overlap_cpu import signed_areas
+from .moments import MOMENTS, fill_moments
+
+# Motion is a Kalman filter whose velocity fades, so that a lost track comes to rest.
+FADING = 0.7  # Seconds in which a velocity falls to 1/e.
+RESTLESSNESS = 0.3  # By how much the speed of something at rest varies,
+SWERVING = 1.3  # and that of something that moves, as a share of its speed.
+FIRST_SPEED = 2.0  # How fast a new object may be.
+JITTER = 0.2  # The error of a detection's place.
+REACH = 4.0  # No detection is further than this from where its track is expected.
+# Seconds over which a track's size, score and colours are averaged.
+MEMORY = 0.7
+
+# The log odds that a detection continues a track are a sum with these weights.
+PRIOR, UNCONFIRMED, OTHER_CLASS = 3.3, -3.0, -2.0
+OVERLAP, SIZE, TRACK_SCORE = 4.0, -2.5, 0.7
+COLOUR, USUAL_LIKENESS, LEAST_LIKENESS = 15.0, 0.75, 0.5
+
+# Two shapes of different classes that have this IoU within a second are one object.
+SAME_OBJECT = 0.5
+# A detection starts a track from this score, unless this share of it is in a better one.
+FIRST_SCORE, COVERED = 0.4, 0.4
+# A track gains evidence while its detections score more than `DOUBTFUL`, in score times seconds.
+DOUBTFUL, ENOUGH_EVIDENCE = 0.35, 0.1
+
+# `key` numbers all tracks, and `id` is 0 until one is confirmed. `kind` is shared by classes that
+# a detector may confuse. `place`, `speed` and their (co)variances are as of the time `seen`, and
+# `centre` is that of the polygon that was seen then. `sure` is when it last scored more than
+# `DOUBTFUL`. Points are complex numbers, in pixels.
+TRACK = np.dtype(
+    [(name, np.int64) for name in ('key', 'id', 'label', 'kind')]
+    + [(name, complex) for name in ('place', 'speed', 'centre')]
+    + [(name, float) for name in ('pp', 'ps', 'ss', 'size', 'score', 'seen', 'sure', 'evidence')]
+)
+
+
+# These two are loops because Numba takes seconds to compile each expression of whole arrays.
+@kernel
+def _copy(ring: np.ndarray, shift: complex, out: np.ndarray) -> None:
+    for k in range(len(ring)):
+        out[k, 0], out[k, 1] = ring[k, 0] + shift.real, ring[k, 1] + shift.imag
+
+
+@kernel
+def _blend(look: np.ndarray, colours: np.ndarray, gain: float) -> None:
+    square = 1e-12
+    for k in range(len(look)):
+        look[k] += gain * (colours[k] - look[k])
+        square += look[k] ** 2
+    for k in range(len(look)):
+        look[k] /= np.sqrt(square)
+
+
+@kernel
+def as_tracks(
+    polygons: np.ndarray, scores: np.ndarray, labels: np.ndarray, kinds: np.ndarray, now: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The track (N,) that each detection would start, and its `MOMENTS`."""
+    found, measures = np.zeros(len(polygons), TRACK), np.zeros(len(polygons), MOMENTS)
+    fill_moments(measures, polygons)
+    for j, own in enumerate(found):
+        own.place = own.centre = complex(measures[j].x, measures[j].y)
+        own.size, own.score = measures[j].size, min(scores[j], 1)
+        own.label, own.kind = labels[j], kinds[labels[j]]
+        own.pp, own.ss, own.seen, own.sure = JITTER**2, FIRST_SPEED**2, now, now
+    return found, measures
+
+
+@kernel
+def _predict(track: np.record, now: float) -> tuple[complex, complex, float, float, float]:
+    """Its place and speed, with their variances and covariance. One long step equals many short."""
+    elapsed = now - track.seen
+    kept = np.exp(-elapsed / FADING)
+    travel = FADING * (1 - kept)
+    noise = RESTLESSNESS**2 + (SWERVING * abs(track.speed) / track.size) ** 2
+    drift = FADING * (2 * elapsed - travel * (3 - kept))
+    return (
+        track.place + travel * track.speed,
+        kept * track.speed,
+        track.pp + 2 * travel * track.ps + travel**2 * track.ss + noise * drift,
+        kept * (track.ps + travel * track.ss) + noise * travel * (1 - kept),
+        kept**2 * track.ss + noise * (1 - kept**2),
+    )
+
+
+@kernel
+def log_odds(
+    tracks: np.ndarray,
+    shapes: np.ndarray,
+    looks: np.ndarray,
+    found: np.ndarray,
+    polygons: np.ndarray,
+    colours: np.ndarray,
+    now: float,
+) -> np.ndarray:
+    """(T, N), for each detection being each track. Where that is unlikely it is 0.
+
+    Args:
+        tracks: with their last polygons `shapes`, and their colours `looks`.
+        found: each detection as the track that it would start, with `polygons` and `colours`.
+    """
+    odds, moved = np.zeros((len(tracks), len(found))), np.empty_like(shapes)
+    rows, columns = [], []
+    for i, track in enumerate(tracks):
+        place, _, variance, _, _ = _predict(track, now)
+        variance += JITTER**2
+        _copy(shapes[i], place - track.centre, moved[i])
+        prior = PRIOR + TRACK_SCORE * np.log(track.score) + (0 if track.id else UNCONFIRMED)
+        has_look = colours.shape[1] > 0 and looks[i].any()
+        for j, own in enumerate(found):
+            offset = own.place - place
+            square = (offset.real**2 + offset.imag**2) / (track.size * own.size)
+            if not square < REACH**2 or own.kind != track.kind:
+                continue
+            if own.label != track.label and now - track.seen > 1:
+                continue
+            # Student's t with two degrees of freedom: outlines jump far more than a Gaussian would.
+            value = prior - np.log(variance) - 2 * np.log1p(square / (2 * variance))
+            value += np.log(own.score) + SIZE * abs(np.log(own.size / track.size))
+            if value + OVERLAP + COLOUR * (1 - USUAL_LIKENESS) <= 0:
+                continue
+            if has_look:
+                likeness = 0.0
+                for k in range(colours.shape[1]):
+                    likeness += looks[i, k] * colours[j, k]
+                value += COLOUR * (max(likeness, LEAST_LIKENESS) - USUAL_LIKENESS)
+            odds[i, j] = value
+            rows.append(i)
+            columns.append(j)
+    areas = np.abs(signed_areas(moved, polygons, np.array(rows), np.array(columns)))
+    for pair, (i, j) in enumerate(zip(rows, columns)):  # noqa: B905
+        iou = areas[0, pair] / max(areas[1, pair] + areas[2, pair] - areas[0, pair], 1e-9)
+        value = odds[i, j] + OVERLAP * iou
+        if tracks[i].label != found[j].label:
+            value = value + OTHER_CLASS if iou >= SAME_OBJECT else 0
+        odds[i, j] = max(value, 0)
+    return odds
+
+
+@kernel
+def settle(
+    owners: np.ndarray, found: np.ndarray, measures: np.ndarray, polygons: np.ndarray
+) -> np.ndarray:
+    """Which detections (N,) start a track. A second guess at an object loses its owner, if any.
+
+    Args:
+        owners: each detection's track, or -1. Older tracks come first.
+    """
+    starts = np.zeros(len(found), np.bool_)
+    lesser, better = [], []
+    for j, a in enumerate(measures):
+        starts[j] = owners[j] < 0 and found[j].score >= FIRST_SCORE and a.size > 0
+        for k, b in enumerate(measures):
+            if starts[j]:
+                rivals = owners[k] >= 0 or (found[k].score, j) > (found[j].score, k)
+            else:
+                rivals = 0 <= owners[k] < owners[j] and found[k].label != found[j].label
+            meet = a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom
+            if rivals and meet and found[k].kind == found[j].kind:
+                lesser.append(j)
+                better.append(k)
+    areas = np.abs(signed_areas(polygons, polygons, np.array(lesser), np.array(better)))
+    for pair, (j, k) in enumerate(zip(lesser, better)):  # noqa: B905
+        shared, own, other = areas[0, pair], areas[1, pair], areas[2, pair]
+        alike = found[j].label == found[k].label
+        if shared > (COVERED * min(own, other) if alike else SAME_OBJECT * (own + other - shared)):
+            starts[j], owners[j] = False, -1
+    return starts
+
+
+@kernel
+def correct(
+    tracks: np.ndarray,
+    shapes: np.ndarray,
+    looks: np.ndarray,
+    found: np.ndarray,
+    polygons: np.ndarray,
+    colours: np.ndarray,
+    owners: np.ndarray,
+    step: float,
+) -> None:
+    """Move each track to its detection, in a frame that is `step` seconds after the last."""
+    for j, i in enumerate(owners):
+        if i < 0:
+            continue
+        own, track = found[j], tracks[i]
+        place, speed, pp, ps, ss = _predict(track, own.seen)
+        error, variance = own.place - place, pp + JITTER**2
+        track.place, track.speed = place + pp / variance * error, speed + ps / variance * error
+        track.pp, track.ps = pp - pp * pp / variance, ps - pp * ps / variance
+        track.ss = ss - ps * ps / variance
+        if not track.id and own.score > track.score:
+            track.label = own.label
+        gain = 1 - np.exp(-step / MEMORY)
+        track.size += gain * (own.size - track.size)
+        track.score += gain * (own.score - track.score)
+        if colours.shape[1]:
+            _blend(looks[i], colours[j], gain)
+        track.evidence += step * (own.score - DOUBTFUL)
+        if own.score > DOUBTFUL:
+            track.sure = own.seen
+        track.seen, track.centre = own.seen, own.centre
+        _copy(polygons[j], 0j, shapes[i])
