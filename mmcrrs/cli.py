@@ -5,14 +5,6 @@ import ast
 import sys
 from pathlib import Path
 
-# For each library that an install may lack, what is then out of reach, and the extra that has it.
-_TRAINING = ('Training, testing, the data tools and .pth models need', 'lite')
-_PREDICTING = ('Prediction from an ONNX file needs', 'predict')
-_EXTRAS = {
-    **dict.fromkeys(('torch', 'mmdet', 'mmengine', 'mmcv', 'pycocotools'), _TRAINING),
-    'cv2': _PREDICTING,
-}
-
 
 def _tools() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(__file__).parent.glob('.mim/tools/*.py'))}
@@ -37,14 +29,5 @@ def main(argv: list[str] | None = None) -> None:
     argv, tools = sys.argv[1:] if argv is None else argv, _tools()
     name = _parser(tools).parse_args(argv[:1] or ['-h']).tool
     sys.argv = [f'mmcrrs {name}', *argv[1:]]  # `runpy` would put the file's name in the usage.
-    try:
-        code = compile(tools[name].read_bytes(), tools[name], 'exec')
-        exec(code, {'__name__': '__main__', '__file__': str(tools[name])})
-    except ModuleNotFoundError as error:
-        if error.name not in _EXTRAS:
-            raise
-        purpose, extra = _EXTRAS[error.name]
-        sys.exit(
-            f'error: {error.name} is not installed. {purpose} the extra `{extra}`: '
-            f"run `pip install '/path/to/mmcrrs[{extra}]'`."
-        )
+    code = compile(tools[name].read_bytes(), tools[name], 'exec')
+    exec(code, {'__name__': '__main__', '__file__': str(tools[name])})

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 
 T = TypeVar('T')
+# What an install for prediction alone lacks.
+TRAINING_LIBRARIES = ('torch', 'mmdet', 'mmengine', 'mmcv', 'pycocotools')
 
 
 class InputError(ValueError):
@@ -78,6 +80,13 @@ def report_errors(main: Callable[[], int | None]) -> None:
         status = main()
     except (InputError, FloatingPointError, OSError) as error:
         sys.exit(f'error: {error}')
+    except ModuleNotFoundError as error:
+        if error.name not in TRAINING_LIBRARIES:
+            raise
+        sys.exit(
+            f'error: {error.name} is not installed. Training, testing, the data tools and models '
+            "other than ONNX files need it: run `pip install '/path/to/mmcrrs[lite]'`."
+        )
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(status)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, TINY
 
+pytest.importorskip('mim')
 pytestmark = pytest.mark.modern
 
 

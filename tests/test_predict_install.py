@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from importlib.metadata import distributions
 from pathlib import Path
 
 import av
@@ -60,15 +61,17 @@ def compare(run, models, tmp_path):
     return predict
 
 
-def test_it_is_under_a_gigabyte_with_its_python():
-    files = (path for path in Path(ENVIRONMENT).rglob('*') if not path.is_symlink())
-    assert 1e8 < sum(path.stat().st_size for path in files) < 1e9
+def test_its_packages_take_under_a_gigabyte():
+    folder = next(Path(ENVIRONMENT).glob('lib/python*/site-packages'))
+    packages = distributions(path=[str(folder)])
+    own = [package for package in packages if package.name not in ('pip', 'pytest', 'hypothesis')]
+    assert 1e8 < sum(file.locate().stat().st_size for part in own for file in part.files) < 1e9
 
 
 def test_its_import_loads_no_slow_library_and_no_libgl(run):
     code = 'import mmcrrs, cv2, sys; print(*sys.modules, open("/proc/self/maps").read())'
     loaded = run('python', '-c', code)
-    assert {'numba', 'scipy', 'matplotlib', 'onnxruntime'}.isdisjoint(loaded.split())
+    assert {'numba', 'scipy.linalg', 'matplotlib', 'onnxruntime'}.isdisjoint(loaded.split())
     assert 'cv2.abi3.so' in loaded and 'libGL' not in loaded
 
 

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 
 import pytest
 
-TRAINING_ONLY = {
-    *('torch', 'transformers', 'mmcv', 'mmdet', 'mmengine', 'pycocotools', 'onnx', 'optuna')
-}
+from mmcrrs.errors import TRAINING_LIBRARIES
+
+TRAINING_ONLY = (*TRAINING_LIBRARIES, 'transformers', 'onnx', 'optuna')
 
 
 @contextmanager
@@ -24,6 +24,10 @@ class _Module(pytest.Module):
     def collect(self):
         with _skipping_training():
             return super().collect()
+
+
+def pytest_ignore_collect(collection_path):
+    return collection_path.name == 'experiments' or None  # Its conftest.py needs MMEngine.
 
 
 def pytest_pycollect_makemodule(module_path, parent):

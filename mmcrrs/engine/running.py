@@ -133,6 +133,8 @@ def run_test(
     if shipped or views not in (None, 'whole'):
         looking = dict(views=views, calibration=calibration and str(calibration), pose=pose)
         cfg.test_cfg = dict(type='ViewsTestLoop', shipped=shipped, **looking)
+        if shipped:
+            cfg.test_cfg.options = list(getattr(cfg, 'options', {}).items())
         cfg.load_from = None if shipped else cfg.load_from
     elif calibration or pose:
         raise InputError('--calibration and --pose are for --views, which is whole by default')

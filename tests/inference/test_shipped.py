@@ -16,6 +16,7 @@ from mmcrrs.compat.checkpoint_loading import read_file
 from mmcrrs.datasets.likeness import file_digest
 from mmcrrs.engine.runner import PolygonRunner
 from mmcrrs.errors import InputError
+from mmcrrs.inference.torch_network import TorchNetwork
 from mmcrrs.pixels import read_image
 
 
@@ -106,6 +107,28 @@ def test_it_is_scored_by_class_name_and_never_on_its_own_images(tiny_street, sce
     loop = PolygonRunner.from_cfg(cfg).test_loop
     assert len(loop.dataloader.dataset) == 4
     assert loop._labels.tolist() == [1, -1, -1, -1, -1, -1, 0, -1]
+
+
+def test_it_is_scored_at_the_size_and_the_thresholds_asked_for(
+    tiny_street, scenes, tmp_path, monkeypatch
+):
+    stock, seen = TorchNetwork.candidates, set()
+
+    def candidates(network, pictures, least, *rest):
+        seen.add((max(pictures[0].shape), least))
+        return stock(network, pictures, least, *rest)
+
+    def score(options):
+        seen.clear()
+        cfg = load_config('demo.py', options, work_dir=tmp_path, data_root=scenes)
+        run_test(cfg, 'street', views='whole')
+        return seen
+
+    monkeypatch.setattr(TorchNetwork, 'candidates', candidates)
+    assert score({}) == {(128, 0.01)}  # Its own, and not the config's.
+    assert score({'img_scale': (192, 192), 'model.test_cfg.score_thr': 0.03}) == {(192, 0.03)}
+    with pytest.raises(InputError, match='only img_scale can be changed'):
+        score({'pipeline_steps.Resize.scale': (192, 192)})
 
 
 def test_make_config_starts_from_it_unless_it_knows_the_validation_images(
