@@ -171,7 +171,9 @@ def run_prediction(
                 'their rate with --fps.'
             )
         info = describe(predictor, drawing | plan.options)
-        output = Output(out, opened, tuple(settings.classes), predictor.shown_score, info)
+        name = predictor.model.path.stem if predictor.model.path else Output.model
+        classes, least = tuple(settings.classes), predictor.shown_score
+        output = Output(out, opened, classes, least, info, model=name)
         folder, has_ended = OutFolder(output, makers, resume, overwrite), False
         _recall(folder.output, predictor, [counts] if plan.counts else [])
         frames: Iterable[Frame] = opened.frames(failed)

@@ -21,6 +21,7 @@ class Output:
         info: what `predictions.json` says of the run.
         kept: how many frames of an earlier run this one goes on from.
         earlier: yields the results of those frames, without their pixels.
+        model: what to call the model, in files that say who has drawn their labels.
     """
 
     folder: Path
@@ -30,3 +31,4 @@ class Output:
     info: dict[str, Any]
     kept: int = 0
     earlier: Callable[[], Iterator[Result]] = lambda: iter(())
+    model: str = 'mmcrrs'
