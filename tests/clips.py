@@ -26,7 +26,9 @@ def make(path, codec='libx264', ticks=STEADY, sound=None, options=None, format=N
         stream = container.add_stream(codec, 10, {'g': '10', **settings}, width=64, height=48)
         stream.codec_context.pix_fmt = 'yuvj420p' if codec == 'mjpeg' else 'yuv420p'
         if codec == 'libx265':
-            stream.codec_context.options = {'x265-params': 'log-level=none:keyint=10:pools=none'}
+            stream.codec_context.options = {
+                'x265-params': 'log-level=none:keyint=10:b-adapt=0:pools=none'
+            }
         audio = sound and container.add_stream(sound, 48000, layout='mono')
         for tick in ticks:
             frame = av.VideoFrame.from_ndarray(scene(tick), format='bgr24')

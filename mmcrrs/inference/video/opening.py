@@ -20,12 +20,14 @@ DEFAULT_FPS = 25.0
 # fmt: off
 _CONTAINERS = (
     'mov', 'matroska', 'avi', 'mpegts', 'mpeg', 'asf', 'flv', 'live_flv', 'ogg', 'mxf', 'rm', 'nut',
-    'wtv', 'dv', 'dhav', 'ifv', 'ivf', 'yuv4mpegpipe', 'mpjpeg',
+    'wtv', 'dv', 'gxf', 'dhav', 'hxvs', 'ifv', 'ivf', 'yuv4mpegpipe', 'mpjpeg',
 )
 # fmt: on
 FORMATS = (*_CONTAINERS, 'h263', 'h264', 'hevc', 'vvc', 'av1', 'obu', 'vc1', 'm4v', 'mpegvideo')
 # Pictures in a row. A photo may have a second picture after its first, so its name decides.
 PICTURE_FORMATS = ('mjpeg', 'jpeg_pipe', 'gif')
+# FFmpeg cannot recognise a bare stream that starts a megabyte before a key frame. Its ending can.
+_BARE = {'.264': 'h264', '.h264': 'h264', '.265': 'hevc', '.h265': 'hevc', '.hevc': 'hevc'}
 # HEIC and AVIF photos are MP4 files, whose streams are tiles of the picture.
 _PHOTO_BRANDS = ('mif1', 'heic', 'heix', 'avif')
 _LOG_LOCK = threading.RLock()
@@ -99,17 +101,20 @@ def opened(
     formats = FORMATS + (() if path.suffix.lower() in IMAGE_SUFFIXES else PICTURE_FORMATS)
     # With no protocol allowed, there is nothing to read but the open file.
     options = dict(format_whitelist=','.join(formats), protocol_whitelist='none')
-    # FFmpeg would go by the ending of a name, so it gets a file without one.
-    with path.open('rb') as named, os.fdopen(named.fileno(), 'rb', 0, closefd=False) as file:
-        try:
-            with complaints.noted():
-                container = open_input(
-                    file if seekable else SimpleNamespace(read=file.read), options
-                )
-        except (av.FFmpegError, OSError) as error:
-            if complaints.errors:
-                raise BrokenVideo(f'cut short or damaged: {complaints.errors[-1]}') from error
-            raise InputError('not a video, or cut short') from error
+    with path.open('rb', buffering=0) as file:
+        seeking = dict(seek=file.seek, tell=file.tell) if seekable else {}
+        source = SimpleNamespace(read=file.read, **seeking)  # A name would mislead FFmpeg.
+        for kind in dict.fromkeys([None, _BARE.get(path.suffix.lower())]):
+            try:
+                with complaints.noted():
+                    container = open_input(source, options, format=kind)
+                break
+            except (av.FFmpegError, OSError) as error:
+                if complaints.errors:
+                    raise BrokenVideo(f'cut short or damaged: {complaints.errors[-1]}') from error
+                file.seek(0)
+        else:
+            raise InputError('not a video, or cut short')
         with container:
             yield container, main_stream(container)
 

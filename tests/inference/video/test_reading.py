@@ -1,4 +1,5 @@
 import io
+import re
 from fractions import Fraction
 
 import av
@@ -57,6 +58,7 @@ KINDS = {
     'plain.wmv': dict(codec='wmv2', options=dict(packet_size='512')),
     'plain.asf': dict(codec='wmv2'),
     'plain.flv': {},
+    'h265.mp4': dict(codec='libx265', options=FASTSTART),
 }
 OTHER_NAMES = {
     'bare.264': dict(format='h264'),
@@ -150,6 +152,23 @@ def test_a_recording_may_start_between_key_frames(tmp_path, codec, name):
     assert reader.shortfall() is None
 
 
+def test_a_bare_stream_may_start_megabytes_before_a_key_frame(tmp_path):
+    with av.open(str(make(tmp_path / 'all.h264'))) as bare:
+        packets = [bytes(packet) for packet in bare.demux() if packet.size]
+    large = b''.join(packet + b'\xaa' * 300_000 for packet in packets[3:10])
+    (path := tmp_path / 'late.264').write_bytes(large + b''.join(packets[10:]))
+    assert_shows(pixels(reader := VideoReader(path)), range(10, 30))
+    assert is_video(path) and reader.shortfall() is None
+
+
+def test_a_camera_may_add_malformed_notes(tmp_path):
+    path, before_a_key_frame = make(tmp_path / 'a.hevc', 'libx265'), b'(?=\0\0\1[\\x28\\x2a]\1)'
+    data, count = re.subn(before_a_key_frame, b'\0\0\1\x4e\1\xe5\x40short\x80', path.read_bytes())
+    path.write_bytes(data)
+    assert_shows(pixels(reader := VideoReader(path)), STEADY)
+    assert (count, reader.shortfall()) == (3, None)
+
+
 @pytest.mark.parametrize(('shape', 'stored'), [(2, (32, 48)), (Fraction(1, 2), (64, 24))])
 @pytest.mark.parametrize('name', ['a.mp4', 'a.mkv', 'a.h264'])
 def test_pixels_that_are_not_square_come_as_they_are_displayed(tmp_path, name, shape, stored):
@@ -216,7 +235,11 @@ def test_only_moving_pictures_are_videos(tmp_path):
 
 @pytest.mark.parametrize(
     ('name', 'junk'),
-    [('plain.mp4', b'\0\0'), ('variable.mkv', b'\0\0'), ('dropped.avi', b'\xff\0')],
+    [
+        ('plain.mp4', b'\0\0'),
+        ('variable.mkv', b'\0\0'),
+        ('dropped.avi', b'\xff\0'),
+    ],
 )
 def test_one_broken_frame_is_named_and_the_later_ones_are_read(tmp_path, name, junk):
     path = make(tmp_path / name, **KINDS[name])
