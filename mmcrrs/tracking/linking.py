@@ -114,7 +114,7 @@ def log_odds(
         place, _, variance, _, _ = _predict(track, now)
         variance += JITTER**2
         _copy(shapes[i], place - track.centre, moved[i])
-        prior = PRIOR + TRACK_SCORE * np.log(track.score) + (0 if track.id else UNCONFIRMED)
+        prior = PRIOR + TRACK_SCORE * np.log(track.score)
         has_look = colours.shape[1] > 0 and looks[i].any()
         for j, own in enumerate(found):
             offset = own.place - place
@@ -142,6 +142,8 @@ def log_odds(
         value = odds[i, j] + OVERLAP * iou
         if tracks[i].label != found[j].label:
             value = value + OTHER_CLASS if iou >= SAME_OBJECT else 0
+        if not tracks[i].id:  # It gives way to confirmed tracks, but may take what they leave.
+            value = max(value + UNCONFIRMED, value / 10)
         odds[i, j] = max(value, 0)
     return odds
 
