@@ -23,7 +23,6 @@ _SPLIT_NAMES = {
 }
 _LAST_NUMBER = re.compile(r'(.*?)(\d{1,9})(\D*)', re.DOTALL)
 _OPTION = '--cfg-options score_trained=True'
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Unscorable(InputError):
@@ -79,12 +78,17 @@ def check_ratio(ratio: float) -> None:
         raise InputError(f'val_ratio must be between 0 and 1, got {ratio!r}')
 
 
-def _place(name: str, seed: int) -> float:
-    """From 0 to 1. Names that are numbered in a row spread evenly, so that few are enough."""
+def _place(name: str, ratio: float, seed: int) -> float:
+    """From 0 to 1. Of names that are numbered in a row, every fifth is under a ratio of 0.2.
+
+    So even a few of them come close to the ratio.
+    """
     match = _LAST_NUMBER.fullmatch(name)
     text, number = (match[1] + match[3], int(match[2])) if match else (name, 0)
     digest = hashlib.sha256(f'{seed} {text}'.encode(errors='backslashreplace')).digest()
-    return (int.from_bytes(digest[:6], 'big') / 2**48 + number * _GOLDEN) % 1
+    # The count slips now and then, or names that go up in fives would all have one place.
+    steps = sum(number // 40**power for power in range(6))
+    return (int.from_bytes(digest[:6], 'big') / 2**48 + steps * ratio) % 1
 
 
 def _choose(places: np.ndarray, shares: np.ndarray, ratio: float, least: float) -> list[int]:
@@ -123,7 +127,7 @@ def _hold_out(
             f'{len(trained)} image(s) are too few to split into train and val, or are all copies '
             'of one picture, or all in one `group`'
         )
-    places = np.array([_place(_name(album, members), seed) for members in groups])
+    places = np.array([_place(_name(album, members), ratio, seed) for members in groups])
     # Small groups come near the ratio by themselves, and mending it would move them later.
     chosen = _choose(places, shares, ratio, np.clip(2 * shares.max(), ratio / 4, ratio / 2))
     seen = np.array([trained[members].any() for members in groups])
