@@ -20,6 +20,9 @@ from .writers import Output
 from .writers.coco import JSON_NAME, LOG_NAME, CocoWriter, PredictionLog
 from .writers.pictures import VIDEO_NAME, picture_paths, picture_writer, remove_drawn
 
+# No kill costs the video more frames than this.
+MAX_KILLED_FRAMES = 1000
+
 
 def describe(predictor: Predictor, drawing: Mapping[str, Any]) -> dict[str, Any]:
     """The `info` of a run. Its `options` are all else that decides what the files hold."""
@@ -103,11 +106,14 @@ class OutFolder:
                     f'{folder}: the earlier run had {key}={theirs.get(key)!r}, and this one has '
                     f'{value!r}. Resume with the same input, model and options, or write elsewhere.'
                 )
-        kept = len(log)
+        kept = logged = len(log)
         if self._pictures and source.fps:  # A kill can leave the two files a few frames apart.
-            if not (video := folder / VIDEO_NAME).exists() and kept:
-                raise InputError(f'{video} is missing, so the earlier run cannot go on')
-            kept = kept and min(kept, stored_frames(video))
+            kept = min(logged, stored_frames(folder / VIDEO_NAME))
+        if logged - kept > MAX_KILLED_FRAMES:
+            raise InputError(
+                f'{folder / VIDEO_NAME} is missing or damaged: it holds {kept} of {logged} frames, '
+                'and going on would drop the detections of the rest. Write elsewhere.'
+            )
         source.skip(log.info, log.entries(kept))
         self.output = replace(self.output, kept=kept, earlier=partial(log.results, kept))
 

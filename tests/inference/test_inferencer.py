@@ -180,7 +180,7 @@ def test_the_documented_examples_run_and_agree(scenes, tmp_path, monkeypatch, ca
     for source, name in zip(lively_model(scenes), ('config.py', 'model.pth'), strict=True):
         shutil.copy(source, name)
     shutil.copy(scenes / 'rgb_images' / '00001_FV.png', 'street.png')
-    exec(doc_example('inference.md', 'import PolygonInferencer'), ours := {})
+    exec(doc_example('python.md', 'return_vis=True'), ours := {})
     assert '24 vertices' in capsys.readouterr().out
     assert ours['picture'].shape == (121, 160, 3)
     exec(doc_example('mmdetection.md', 'init_detector'), theirs := {})

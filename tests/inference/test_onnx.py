@@ -68,7 +68,7 @@ def test_predict_py_gives_the_checkpoints_polygons(exported, scenes, tmp_path):
 
 
 def test_the_documented_example_gives_the_same_polygons(exported, scenes, tmp_path, monkeypatch):
-    code = doc_example('inference.md', 'import onnxruntime')
+    code = doc_example('onnx.md', 'import onnxruntime')
     imports = {line.split()[1] for line in code.splitlines() if line.startswith(('import', 'from'))}
     assert imports == {'json', 'cv2', 'numpy', 'onnxruntime', 'shapely'}
     monkeypatch.chdir(tmp_path)

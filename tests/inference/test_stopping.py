@@ -100,6 +100,15 @@ def test_files_that_a_kill_has_torn_go_on(clip, tmp_path, torn, share):
     assert saved(out) == saved(whole) and shown_times(out) == shown_times(whole)
 
 
+def test_a_lost_video_does_not_cost_the_detections(clip, tmp_path, monkeypatch):
+    monkeypatch.setattr('mmcrrs.inference.out_folder.MAX_KILLED_FRAMES', 5)
+    run(clip, out := tmp_path / 'out')
+    (out / 'predictions.mp4').unlink()
+    with pytest.raises(InputError, match='it holds 0 of 12 frames'):
+        run(clip, out, resume=True)
+    assert len(saved(out)['images']) == FRAMES
+
+
 def test_another_program_can_follow_the_log(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(coco, 'SAVE_SECONDS', 0)
     out, followed = tmp_path / 'out', []
