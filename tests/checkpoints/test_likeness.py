@@ -6,7 +6,7 @@ import pytest
 from support import photo
 
 from mmcrrs.checkpoints.history import History
-from mmcrrs.datasets.looks import read_looks
+from mmcrrs.datasets.looks import read_looks, record_looks, source_keys
 from mmcrrs.errors import InputError
 from mmcrrs.likeness import file_digest
 
@@ -66,3 +66,11 @@ def test_format_2_knows_its_files(tmp_path):
     assert not history.knows(photo(1), 'another digest')
     with pytest.raises(InputError, match='cut short'):
         History.from_plain(dict(history.to_plain(), fingerprints='AAAA'))
+
+
+def test_a_warped_view_stands_for_its_photo_at_any_size(tmp_path):
+    history = trained_on(tmp_path, [photo(0, SIZE)])
+    for seed in (0, 1):
+        cv2.imwrite(str(path := tmp_path / 'small.jpg'), as_jpeg(photo(seed, SIZE), 0.5))
+        view = dict(img_path='view.jpg', **source_keys(*read_looks([path])))
+        assert history.knows_look(*record_looks([view])) == (seed == 0)

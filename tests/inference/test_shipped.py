@@ -13,10 +13,10 @@ from mmcrrs import PolygonInferencer, weights
 from mmcrrs.apis import convert_box_checkpoint, load_config, make_config, run_test, run_training
 from mmcrrs.checkpoints.history import History
 from mmcrrs.compat.checkpoint_loading import read_file
-from mmcrrs.datasets.likeness import file_digest
 from mmcrrs.engine.runner import PolygonRunner
 from mmcrrs.errors import InputError
 from mmcrrs.inference.torch_network import TorchNetwork
+from mmcrrs.likeness import file_digest
 from mmcrrs.pixels import read_image
 
 
@@ -151,6 +151,11 @@ def test_street_is_small_and_knows_the_papers_classes():
     assert weights.SHIPPED['street'].stat().st_size < 8e6
     classes = load_config('dinov2_s_street.py').train_dataloader.dataset.metainfo.classes
     assert list(read_file('street')['meta']['dataset_meta']['classes']) == list(classes)
+
+
+def test_street_has_a_fingerprint_of_its_photos():
+    history = History.from_meta(read_file('street')['meta'])
+    assert len(history.fingerprints) > 2333 and not history.legacy_split
 
 
 def test_street_outlines_the_person_in_a_real_photo():
