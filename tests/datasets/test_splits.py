@@ -113,17 +113,18 @@ COPIES = {
 @pytest.mark.parametrize(
     ('change', 'pattern'),
     [
-        ('brighter', 'aug_1_IMG_{number}.jpg'),
-        ('brighter', 'aug1/IMG_{number}.jpg'),
+        ('brighter', 'aug_{copy}_IMG_{number}.jpg'),
+        ('brighter', 'aug{copy}/IMG_{number}.jpg'),
         *((change, 'copy_{random}.jpg') for change in COPIES),
     ],
 )
 def test_copies_follow_their_originals_under_any_name(tmp_path, change, pattern):
     images = {f'IMG_{1000 + index}.png': photo(index, SIZE) for index in range(30)}
     alone = split(tmp_path, images)
-    for index, (image, random) in enumerate(zip([*images.values()], words(30), strict=True)):
-        images[pattern.format(number=1000 + index, random=random)] = COPIES[change](image)
-    assert split(tmp_path, images) == alone * 2
+    for index, (image, random) in enumerate(zip([*images.values()] * 2, words(60), strict=True)):
+        name = pattern.format(copy=1 + index // 30, number=1000 + index % 30, random=random)
+        images[name] = cv2.add(np.copy(COPIES[change](image), 'C'), (index // 30 * 9,) * 4)
+    assert split(tmp_path, images) == alone * 3
 
 
 @pytest.mark.parametrize(
