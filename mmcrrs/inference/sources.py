@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
@@ -20,7 +20,7 @@ from ..cameras.lookup import Cameras
 from ..errors import InputError, naming, require_positive
 from ..likeness import DIGEST_LENGTH, file_digest
 from ..pairing import list_files, natural_key
-from ..pixels import IMAGE_SUFFIXES, as_image, measure_bit_depth, read_image
+from ..pixels import IMAGE_SUFFIXES, as_image, measure_bit_depth, read_header, read_image
 from .results import Frame
 from .settings import Settings
 from .threads import ahead
@@ -113,7 +113,7 @@ class Photos(Source):
                 raise InputError(f'expected a path or a NumPy array, got a {type(item).__name__}')
             elif os.path.isdir(item):
                 self._items += list_images(Path(item))
-            elif _is_moving(item):
+            elif is_live(item) or (not _is_photo(Path(item)) and is_video(item)):
                 raise InputError('pass a video or a stream by itself, and not in a list')
             else:
                 self._items.append(item)
@@ -250,10 +250,13 @@ def _is_timed(item: Any) -> bool:
     return isinstance(item, tuple) and len(item) == 2
 
 
-def _is_moving(item: str | os.PathLike[str]) -> bool:
-    return is_live(item) or (
-        Path(item).suffix.lower() not in IMAGE_SUFFIXES and is_video(Path(item))
-    )
+def _is_photo(path: Path) -> bool:
+    """By its name, or else by its content. A series of JPEGs starts as a photo does."""
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return True
+    with suppress(InputError):
+        return bool(read_header(path)) and not is_video(path)
+    return False
 
 
 def open_source(source: Any, settings: Settings, cameras: Cameras) -> Source:
@@ -263,7 +266,7 @@ def open_source(source: Any, settings: Settings, cameras: Cameras) -> Source:
     if isinstance(source, str | os.PathLike):
         if not os.path.exists(source):
             raise InputError(f'{source}: no such file or folder')
-        if not os.path.isdir(source) and Path(source).suffix.lower() not in IMAGE_SUFFIXES:
+        if not os.path.isdir(source) and not _is_photo(Path(source)):
             return VideoFile(Path(source), settings, cameras)
     if isinstance(source, Iterator) or (isinstance(source, list) and any(map(_is_timed, source))):
         return Arrays(source, settings, cameras)
