@@ -20,6 +20,7 @@ Shapely geometry. All are in pixels, with y down. Bad input raises `mmcrrs.apis.
 NAMES = {
     'mmcrrs.apis': mmcrrs.apis.__all__,
     'mmcrrs': ['Predictor.__call__', 'Predictor.stream', 'Result.to_supervision'],
+    'mmcrrs.tracking': sorted([*mmcrrs.tracking.__all__, 'Tracker.update']),
     'mmcrrs.geometry': mmcrrs.geometry.__all__,
     'mmcrrs.cameras.calibration': ['read_lens', 'read_pose'],
     'mmcrrs.cameras.lens': ['Lens.project', 'Lens.unproject', 'Lens.angles', 'Lens.resized'],

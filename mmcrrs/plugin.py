@@ -1,6 +1,7 @@
 """Importing this registers every part in MMDetection's registries. `compat` must come first."""
 
-from . import compat, config, datasets, engine, evaluation, models
-from .visualization import visualizer
 
-__all__ = ['compat', 'config', 'datasets', 'engine', 'evaluation', 'models', 'visualizer']
+__all__ = [
+    *('compat', 'config', 'engine', 'models'),
+    *('coco', 'metric', 'mixing', 'transforms', 'visualizer', 'woodscape'),
+]

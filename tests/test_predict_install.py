@@ -1,5 +1,6 @@
 """The install with the extra `predict`, in an environment of its own that `.ci/run` makes."""
 
+import json
 import os
 import subprocess
 from importlib.metadata import distributions
@@ -10,6 +11,7 @@ import cv2
 import pytest
 import support
 from lively import assert_same_detections, lively_model, saved_detections
+from walkers import body, coco, labelme, rows
 
 ENVIRONMENT = os.environ.get('MMCRRS_PREDICT_ENV', '')
 pytestmark = [
@@ -93,6 +95,14 @@ def test_a_video_gives_torchs_polygons_and_a_video(compare, scenes, tmp_path):
         file.mux(stream.encode())
     with av.open(compare(tmp_path / 'clip.mp4') / 'predictions.mp4') as file:
         assert len(list(file.decode(video=0))) == 3
+
+
+def test_a_saved_file_is_tracked_and_counted(run, tmp_path):
+    frames = [[body(200, 150 + 5 * step)] for step in range(20)]
+    (tmp_path / 'in.json').write_text(json.dumps(coco(frames)))
+    labelme(tmp_path / 'door.json', ('door', 'line', [[100, 200], [300, 200]]))
+    run('mmcrrs', 'track', 'in.json', '--regions', 'door.json', '--out-dir', 'out')
+    assert [row['event'] for row in rows(tmp_path / 'out/events.csv')] == ['down']
 
 
 def test_what_needs_torch_says_how_to_get_it(run, models, scenes):

@@ -1,4 +1,4 @@
-"""Score a file of predicted polygons, masks or boxes by polygon mAP, without a model."""
+"""Score a file of predicted polygons, masks or boxes by mAP, and its tracks by HOTA and IDF1."""
 
 import argparse
 
@@ -18,7 +18,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         'truth',
         metavar='TRUTH',
-        help='a COCO file, a WoodScape folder, or a config for its test set',
+        help='a COCO file, a WoodScape folder, a config for its test set, or MOTChallenge gt.txt',
     )
     parser.add_argument('--data-root', help="the folder of a config's dataset")
     parser.add_argument('--classes', nargs='+', metavar='NAME', help='score only these classes')

@@ -1,24 +1,16 @@
-"""Datasets and transforms."""
+"""Datasets and transforms. The modules that only read files need no torch."""
 
-from . import mixing  # noqa: F401  (It registers its class.)
-from .base import PolygonDataset
-from .coco import CocoPolygonDataset
-from .transforms import (
-    CenteredAffine,
-    LoadOutlines,
-    PackPolygonInputs,
-    RandomFisheye,
-    SampleEqualAngleRays,
+from ..lazy import on_first_use
+
+_MODULES = dict(
+    CenteredAffine='transforms',
+    CocoPolygonDataset='coco',
+    LoadOutlines='transforms',
+    PackPolygonInputs='transforms',
+    PolygonDataset='base',
+    RandomFisheye='transforms',
+    SampleEqualAngleRays='transforms',
+    WoodScapeDataset='woodscape',
 )
-from .woodscape import WoodScapeDataset
-
-__all__ = [
-    'CenteredAffine',
-    'CocoPolygonDataset',
-    'LoadOutlines',
-    'PackPolygonInputs',
-    'PolygonDataset',
-    'RandomFisheye',
-    'SampleEqualAngleRays',
-    'WoodScapeDataset',
-]
+__all__ = list(_MODULES)
+__getattr__ = on_first_use(__name__, _MODULES)

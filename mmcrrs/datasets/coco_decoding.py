@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import shapely
-from pycocotools import mask as coco_mask
 
 from ..errors import InputError, Layout, naming, require_layout
 from ..geometry.outlines import mask_to_outline, rings_to_outlines
@@ -22,6 +21,8 @@ class _Rle(Layout):
 
 def decode_rle(rle: dict[str, Any], size: tuple[int, int]) -> np.ndarray:
     """The mask (H, W) of a run-length encoding, compressed or not, for an image of this size."""
+    from pycocotools import mask as coco_mask  # An install for prediction alone lacks it.
+
     width, height = size
     if list(rle['size']) != [height, width]:
         raise InputError(f'its mask has size {rle["size"]}, but the image has {[height, width]}')

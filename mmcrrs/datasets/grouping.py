@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..likeness import SIDE, SIGNATURE_SHAPE, Look
-from ..pairing import fold
+from ..pairing import fold, natural_key
 from .looks import read_looks
 
 # Likenesses. Unrelated photos seldom reach the first. The others count from the set's usual one.
@@ -91,10 +91,6 @@ def collect(keys: Iterable[tuple[Hashable, int]]) -> Iterable[list[int]]:
     return members.values()
 
 
-def _natural(name: str) -> tuple[str, str]:
-    return re.sub(r'\d+', lambda number: number[0].zfill(24), name), name
-
-
 def _unit(rows: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(np.einsum('ijk,ijk->i', rows, rows))
     return rows / np.maximum(lengths, 1e-6)[:, None, None]
@@ -142,7 +138,9 @@ class Album:
 
     def __init__(self, pictures: Sequence[Picture]) -> None:
         names = [fold(picture.name).replace('\\', '/') for picture in pictures]
-        self.order = sorted(range(len(names)), key=lambda index: _natural(names[index]))
+        self.order = sorted(
+            range(len(names)), key=lambda index: (natural_key(names[index]), names[index])
+        )
         self.pictures = [pictures[index] for index in self.order]
         self.paths = [PurePosixPath(names[index]) for index in self.order]
         self.stems = [_ROBOFLOW.sub('', path.stem) for path in self.paths]

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 THRESHOLDS = np.arange(1, 20) / 20
 IDF1_THRESHOLD = 0.5
@@ -42,7 +42,7 @@ def _matched(
         row, column = rows[start:end], columns[start:end]
         table, partner = np.zeros(shape), np.full(shape[0], -1)
         table[row, column] = gain[start:end]
-        best_rows, best_columns = linear_sum_assignment(table, maximize=True)
+        best_rows, best_columns = scipy.optimize.linear_sum_assignment(table, maximize=True)
         partner[best_rows] = best_columns
         chosen[start:end] = partner[row] == column
     return chosen

@@ -10,14 +10,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 import torch
 
 from ..cameras.lens import Lens
 from ..datasets.records import NO_CLASS
 from ..geometry.jit import kernel
-from ..geometry.outlines import outlines_to_rings, repair
-from ..geometry.overlap import box_to_polygon, pair_areas, polygon_boxes
+from ..geometry.overlap import pair_areas
+from ..geometry.rings import enclosed
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 # An IoU that is exactly a threshold must not miss it through rounding.
@@ -130,15 +129,6 @@ def _best_of_each_class(detections: Shapes, max_dets: int | None) -> Shapes:
     labels = detections.labels[order]
     order = order[np.arange(len(order)) - np.searchsorted(labels, labels) < (max_dets or np.inf)]
     return Shapes(*(column[order] for column in detections))
-
-
-def enclosed(rings: np.ndarray, kind: str | None) -> np.ndarray:
-    """Each ring's smallest 'upright' or 'rotated' box, or with None the ring itself."""
-    if kind == 'upright':
-        return box_to_polygon(polygon_boxes(torch.from_numpy(rings))).numpy()
-    if kind == 'rotated':
-        return outlines_to_rings(repair(shapely.oriented_envelope(shapely.multipoints(rings))))
-    return rings
 
 
 def _overlaps(

@@ -5,7 +5,7 @@ import logging
 import marshal
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from mmengine.logging import print_log
 
 from ..collector import collector_paused
+from ..datasets.boxes import read_box
 from ..datasets.coco_decoding import read_segmentations
 from ..datasets.coco_file import CocoFile, Json
 from ..errors import InputError, Layout, naming, require_layout
@@ -121,6 +122,9 @@ def _segmentation(title: str, entry: Json, notes: Counter[str]) -> Any:
     if shape := entry.get('segmentation'):
         return marshal.loads(shape) if isinstance(shape, bytes) else shape
     notes['have no segmentation, and are scored by their box'] += 1
+    if entry.get('rotated_box'):
+        with naming(title):
+            return [read_box(entry).corners.ravel().tolist()]
     if len(entry.get('bbox') or ()) != 4:
         raise InputError(f"{title} has no segmentation, and its 'bbox' is missing or not 4 numbers")
     x, y, w, h = entry['bbox']
@@ -186,6 +190,7 @@ def score_file(
     by_name: bool = False,
     score_trained: bool = False,
     rename: Mapping[str, str] | None = None,
+    each: Callable[[Json, list[Json]], None] | None = None,
 ) -> dict[str, float]:
     """Log the tables, and return the metrics under the keys that `test.py` gives them.
 
@@ -198,6 +203,7 @@ def score_file(
         by_name: see `pair_images`.
         score_trained: also score the images that the file marks as `trained_on`.
         rename: for some of the file's categories, the class that each stands for.
+        each: also gets each image as the metrics do, with the annotations of its detections.
     """
     path, info, notes = file.path, file.content['info'], Counter[str]()
     metrics = metrics or [PolygonMetric()]
@@ -214,6 +220,8 @@ def score_file(
             sample = _sample(records[index], groups[ids[index]], notes)
             for metric in metrics:
                 metric.process(None, [sample])
+            if each:
+                each(sample, [entry for *_, entry in groups[ids[index]]])
         if info.get('score_thr', 0) > info.get('model_score_thr', 1):
             _warn(
                 f'{path} has no detections under a score of {info["score_thr"]}, so its AP can be '

@@ -6,15 +6,18 @@ from typing import Any
 
 from mmdet.registry import DATASETS, METRICS
 from mmengine import Config, DefaultScope
+from mmengine.logging import print_log
 
 from ..config.loading import load_config
 from ..config.walking import nested_dicts
-from ..datasets import CocoPolygonDataset, WoodScapeDataset
+from ..datasets.coco import CocoPolygonDataset
 from ..datasets.coco_file import IGNORE_CLASS, CocoFile, stated_size
 from ..datasets.splits import Start, refuse_seeded, splitting_for
-from ..errors import InputError
+from ..datasets.woodscape import WoodScapeDataset
+from ..errors import InputError, naming
 from .metric import PolygonMetric
 from .saved import read_predictions, score_file
+from .tracks import CocoTracks, format_scores, score_against_mot, track_of
 
 # Packing the records serves loader workers, and runs the garbage collector, which is slow.
 _ONE_READING: dict[str, Any] = dict(test_mode=True, serialize_data=False)
@@ -65,6 +68,21 @@ def _coco_file(truth: Path, cfg: Config) -> Path | None:
     return Path(dataset.get('data_root') or '', dataset['ann_file']) if is_coco else None
 
 
+def _tracks(found: CocoFile, truth: Path | None, classes: Sequence[str]) -> CocoTracks | None:
+    """What scores the tracks, if both files have ids."""
+    if truth and any('track_id' in entry for entry in found.annotations):
+        file = CocoFile(truth)
+        with naming(truth):
+            if any(track_of(entry) is not None for entry in file.annotations):
+                return CocoTracks(file, classes)
+    return None
+
+
+def _logged(scores: dict[str, float]) -> dict[str, float]:
+    print_log(f'Tracks:\n{format_scores(scores)}', 'current')
+    return scores
+
+
 def score_predictions(
     predictions: str | Path,
     truth: str | Path,
@@ -77,11 +95,14 @@ def score_predictions(
     rename: Mapping[str, str] | None = None,
     score_trained: bool = False,
 ) -> dict[str, float]:
-    """The polygon mAP of a predictions file, under `test.py`'s keys.
+    """The polygon mAP of a predictions file, under `test.py`'s keys, and its HOTA and IDF1.
+
+    Those are under `tracks/`, and need ids in both files.
 
     Args:
         predictions: a COCO-format file with scores, or a COCO results list.
-        truth: a COCO file, a WoodScape folder, or a config for its test set and its metrics.
+        truth: a COCO file, a WoodScape folder, or a config for its test set and its metrics. Or a
+            MOTChallenge `.txt` file, which gives no mAP, and may also be what `predictions` is.
         classes: score only these classes of a file or a folder.
         data_root: the folder of a config's dataset.
         ids_from: the COCO file that a results list's ids refer to, if that is not the truth.
@@ -95,6 +116,8 @@ def score_predictions(
     is_config = truth.suffix.lower() == '.py'
     if classes if is_config else data_root:
         raise InputError('--data-root goes with a config, and --classes with a file or a folder')
+    if truth.suffix.lower() == '.txt':
+        return _logged(score_against_mot(Path(predictions), truth, classes, only_listed))
     cfg = load_config(truth, data_root=data_root) if is_config else Config()
     found = read_predictions(predictions, ids_from or _coco_file(truth, cfg))
     trained = score_trained or bool(cfg.get('score_trained'))
@@ -106,4 +129,7 @@ def score_predictions(
     else:
         dataset = _from_coco(truth, classes)
     options = dict(only_listed=only_listed, by_name=by_name, score_trained=trained)
-    return score_file(found, dataset, metrics, **options, rename=rename)
+    tracks = _tracks(found, _coco_file(truth, cfg), dataset.metainfo['classes'])
+    each = tracks.add if tracks else None
+    scores = score_file(found, dataset, metrics, **options, rename=rename, each=each)
+    return scores | _logged(tracks.metric.scores()) if tracks else scores

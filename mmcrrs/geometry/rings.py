@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from .outlines import repair
+from .outlines import outlines_to_rings, repair
 
 EPS = 1e-6
 # A NumPy array or a tensor.
@@ -16,6 +16,15 @@ def ring_boxes(rings: np.ndarray) -> np.ndarray:
     """Bounding boxes (n, 4), as x1, y1, x2, y2."""
     x, y = rings[..., 0], rings[..., 1]
     return np.stack([x.min(1), y.min(1), x.max(1), y.max(1)], 1)
+
+
+def enclosed(rings: np.ndarray, kind: str | None) -> np.ndarray:
+    """Each ring's smallest 'upright' or 'rotated' box, or with None the ring itself."""
+    if kind == 'upright':
+        return ring_boxes(rings)[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+    if kind == 'rotated':
+        return outlines_to_rings(repair(shapely.oriented_envelope(shapely.multipoints(rings))))
+    return rings
 
 
 def boxes_meet(a: Array, b: Array) -> Array:

@@ -5,8 +5,8 @@ import numpy as np
 from ..errors import require_choice
 from ..inference.results import Frame, Result
 from .moments import moments
+from .people import are_people
 from .plan import LOOKING
-from .tracker import are_people
 
 # A clearly leaning person gives about one vote a frame. The first number of votes makes the camera
 # one that looks down, and the second, either way, settles that for good.

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +10,13 @@ from scipy.optimize import linear_sum_assignment
 from ..detections import NO_TRACK, Detections
 from ..errors import InputError
 from ..inference.results import Frame, Result
-from ..pairing import plain_name
 from .colours import BINS, histograms
 from .linking import ENOUGH_EVIDENCE, TRACK, as_tracks, correct, log_odds, settle
+from .people import are_people
 
 LEAST_SCORE = 0.05
 # Seconds for which a track waits for a sure detection, and an unconfirmed one for any.
 LIFE, UNCONFIRMED_LIFE = 30.0, 0.5
-PEOPLE = ('person', 'persons', 'people', 'pedestrian', 'pedestrians', 'human', 'rider')
 
 
 class Start(NamedTuple):
@@ -26,12 +24,6 @@ class Start(NamedTuple):
 
     time: float
     polygon: np.ndarray
-
-
-@lru_cache(16)
-def are_people(classes: tuple[str, ...]) -> np.ndarray:
-    """Which of these classes are people."""
-    return np.array([plain_name(name) in PEOPLE for name in classes], bool)
 
 
 def frame_time(frame: Frame, last: float) -> float:

@@ -90,6 +90,7 @@ def test_photos_need_a_rate(run):
 def test_a_private_region_is_blank_and_holds_no_object(run, frames, tmp_path):
     shape = ('private', 'rectangle', [[100, 0], [160, 160]])
     window = labelme(tmp_path / 'w.json', shape, size=SIZE)
-    assert run('out', regions=window, fps=None).detections == len(frames)
+    assert run('out', regions=window, fps=None, formats=['labelme']).detections == len(frames)
     picture = cv2.imread(str(tmp_path / 'out/pictures/23.png'))
+    assert np.ptp(cv2.imread(str(tmp_path / 'out/labelme/23.jpg'))[:, 112:]) < 3
     assert (picture[:, 100:] == 114).all() and frames[23][30, 120, 0] == 255

@@ -41,8 +41,9 @@ def _image_file(frame: Frame) -> Path | None:
 
 
 def _as_file(frame: Frame) -> tuple[Path, bytes]:
-    """A name and the content. A 16-bit file would look black in an annotation tool."""
-    if (path := _image_file(frame)) and not read_header(path, check_end=False).deep:
+    """A name and the content. A 16-bit file would look black, and blanks must stay blank."""
+    path, blanked = _image_file(frame), frame.record.get('blanked')
+    if path and not (blanked or read_header(path, check_end=False).deep):
         with naming(path):
             return Path(path.name), path.read_bytes()
     stem = frame.path.stem if frame.path else 'frame'
