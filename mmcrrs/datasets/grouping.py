@@ -192,6 +192,7 @@ def _join_alike(album: Album) -> Links:
     clips = Links(album.copies.labels)
     strong, faint = Links(np.arange(count)), Links(np.arange(count))
     _join_turned(clips, album.cells)
+    originals = np.unique(clips.labels)  # A photo with its copies is no clip.
     for start, likeness in signatures.blocks():
         strong.join_rows(start, likeness > STRONG)
         faint.join_rows(start, likeness > usual + FAINT * (1 - usual))
@@ -209,7 +210,6 @@ def _join_alike(album: Album) -> Links:
     # No chance makes four in a row each like the next: that is a camera on the move.
     for index in np.flatnonzero(near[:-2] & near[1:-1] & near[2:]):
         clips.join(np.arange(index, index + 4))
-    originals = np.unique(album.copies.labels)
     in_clip = np.bincount(clips.labels[originals], minlength=count)[clips.labels] >= LEAST_CLIP
     for members in faint.groups():
         if in_clip[members].mean() >= 0.5:
