@@ -205,7 +205,7 @@ def _join_alike(album: Album) -> Links:
         likeness = signatures.paired(slice(None, -apart), slice(apart, None))
         near = likeness > usual + FAINT_IN_ORDER * (1 - usual)
         near &= ~(whole[:-apart] & whole[apart:]) | (clips.labels[:-apart] == clips.labels[apart:])
-        for index in np.flatnonzero(near):
+        for index in np.flatnonzero(near).tolist():
             faint.join([index, index + apart])
     # No chance makes four in a row each like the next: that is a camera on the move.
     for index in np.flatnonzero(near[:-2] & near[1:-1] & near[2:]):
