@@ -62,7 +62,7 @@ def _named(**parts: nn.Module | Tensor) -> Any:
     return holder
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """From (B, heads, T, C) each to (B, T, heads, C).
 
     In bfloat16 on a CPU, plain products of one head at a time take half the fused kernel's time.
@@ -77,9 +77,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return torch.stack(images)
 
 
-class TokenLinear(nn.Linear):
-    """A layer on tokens (B, T, C)."""
-
+class _Linear(nn.Linear):
     def reset_parameters(self) -> None:
         """Weights are always loaded, so drawing them at random would only cost time."""
         for parameter in self.parameters():
@@ -92,21 +90,19 @@ class _Block(nn.Module):
         width, hidden = shape.hidden_size, int(shape.hidden_size * shape.mlp_ratio)
         self.heads, self.gated = shape.num_attention_heads, shape.use_swiglu_ffn
         self.norm1 = nn.LayerNorm(width, shape.layer_norm_eps)
-        inputs = {
-            name: TokenLinear(width, width, shape.qkv_bias) for name in ('query', 'key', 'value')
-        }
+        inputs = {name: _Linear(width, width, shape.qkv_bias) for name in ('query', 'key', 'value')}
         self.attention = _named(
-            attention=_named(**inputs), output=_named(dense=TokenLinear(width, width))
+            attention=_named(**inputs), output=_named(dense=_Linear(width, width))
         )
         self.layer_scale1 = _named(lambda1=torch.ones(width))
         self.norm2 = nn.LayerNorm(width, shape.layer_norm_eps)
         if self.gated:
             hidden = -(-int(hidden * 2 / 3) // 8) * 8
             self.mlp = _named(
-                weights_in=TokenLinear(width, 2 * hidden), weights_out=TokenLinear(hidden, width)
+                weights_in=_Linear(width, 2 * hidden), weights_out=_Linear(hidden, width)
             )
         else:
-            self.mlp = _named(fc1=TokenLinear(width, hidden), fc2=TokenLinear(hidden, width))
+            self.mlp = _named(fc1=_Linear(width, hidden), fc2=_Linear(hidden, width))
         self.layer_scale2 = _named(lambda1=torch.ones(width))
 
     def _perceive(self, x: Tensor) -> Tensor:
@@ -118,7 +114,7 @@ class _Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         normed, split = self.norm1(x), (x.shape[0], x.shape[1], self.heads, -1)
         layers = self.attention.attention.children()
-        mixed = _attend(*(layer(normed).reshape(split).transpose(1, 2) for layer in layers))
+        mixed = attend(*(layer(normed).reshape(split).transpose(1, 2) for layer in layers))
         x = x + self.layer_scale1.lambda1 * self.attention.output.dense(mixed.flatten(2))
         return x + self.layer_scale2.lambda1 * self._perceive(self.norm2(x))
 
@@ -147,7 +143,7 @@ class Dinov2(nn.Module):
         self.encoder = _named(layer=nn.ModuleList(_Block(shape) for _ in range(blocks[-1])))
         self.layernorm = nn.LayerNorm(width, shape.layer_norm_eps)
 
-    def _positions(self, height: int, width: int) -> Tensor:
+    def positions(self, height: int, width: int) -> Tensor:
         """The patches' embeddings (1, T, C), stretched to a grid of this size."""
         trained = self.embeddings.position_embeddings[:, 1:]
         grid = trained.reshape(1, self.side, self.side, -1).permute(0, 3, 1, 2)
@@ -156,13 +152,16 @@ class Dinov2(nn.Module):
         )
         return grid.flatten(2).transpose(1, 2)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def first_tokens(self) -> Tensor:
+        """The class token and any registers (1, T, C), which come before the patches."""
         own = self.embeddings
-        patches = own.patch_embeddings.projection(images)
-        batch, _, height, width = patches.shape
         first = own.cls_token + own.position_embeddings[:, :1]
-        first = torch.cat([first, own.register_tokens], 1) if self.has_registers else first
-        x = patches.flatten(2).transpose(1, 2) + self._positions(height, width)
+        return torch.cat([first, own.register_tokens], 1) if self.has_registers else first
+
+    def forward(self, images: Tensor) -> Tensor:
+        patches, first = self.embeddings.patch_embeddings.projection(images), self.first_tokens()
+        batch, _, height, width = patches.shape
+        x = patches.flatten(2).transpose(1, 2) + self.positions(height, width)
         x, outputs = torch.cat([first.expand(batch, -1, -1), x], 1), []
         for number, block in enumerate(self.encoder.layer, 1):
             x = block(x)
