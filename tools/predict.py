@@ -87,6 +87,11 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument('--overwrite', action='store_true', help='replace an earlier output')
     parser.add_argument('--batch-size', type=int, default=4, help='(default: %(default)s)')
     parser.add_argument(
+        '--no-reuse',
+        action='store_true',
+        help='compute all of each frame of a video, and not only what has changed',
+    )
+    parser.add_argument(
         '--precision',
         choices=['auto', 'float32'],
         default='auto',
@@ -131,6 +136,7 @@ def main(argv: list[str] | None = None) -> int:
         calibration=args.calibration,
         pose=args.pose,
         precision=args.precision,
+        reuse=not args.no_reuse,
         classes=args.classes,
         standing=args.standing,
     )

@@ -2,7 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,11 +17,24 @@ from .onnx_network import load_onnx
 from .settings import LIKELY_SCORE, Settings
 
 PRECISIONS = ('auto', 'float32')
+# Pictures of one shape go through the network this many at a time, or a batch of frames' if more.
+VIEW_BATCH = 8
+# BGR pixels, and how they were resized in x and y.
+Picture = tuple[np.ndarray, Sequence[float]]
 logger = logging.getLogger('mmcrrs')
 
 
+class Memory(Protocol):
+    """What a network keeps of one camera's views, so that it can redo parts of them."""
+
+    def candidates(
+        self, pictures: Sequence[np.ndarray], patches: Mapping[int, np.ndarray], least: float
+    ) -> list[Detections]:
+        """As `Network`'s. `patches` has each picture's view, and a mask of the patches to redo."""
+
+
 class Network(Protocol):
-    """All that prediction asks of torch or of onnxruntime."""
+    """All that prediction asks of torch or of onnxruntime. It may also have a `new_memory`."""
 
     def candidates(self, pictures: Sequence[np.ndarray], least: float) -> list[Detections]:
         """For BGR pictures of one shape, the priors that score at least this, before NMS."""
@@ -41,10 +55,36 @@ class Model:
     _named_caps: set[str] = field(default_factory=set, init=False, repr=False)
 
     def detect(
-        self, pictures: Sequence[np.ndarray], scales: Sequence[Sequence[float]], least: float
+        self, pictures: Sequence[Picture], least: float, frames: int = 1
     ) -> list[Detections]:
-        """The detections in pictures of one shape, with each picture's scale factors undone."""
-        batch = self.network.candidates(pictures, min(least, LIKELY_SCORE))
+        """The detections in the pictures of so many frames, with each picture's resizing undone."""
+        # Padding to a batch's largest picture would make a result depend on its neighbours.
+        alike, step = defaultdict(list), max(VIEW_BATCH, frames)
+        for index, (image, _) in enumerate(pictures):
+            alike[image.shape].append(index)
+        found = {}
+        for own in (
+            same[i : i + step] for same in alike.values() for i in range(0, len(same), step)
+        ):
+            batch = self.network.candidates([pictures[i][0] for i in own], min(least, LIKELY_SCORE))
+            for index, candidates in zip(own, batch, strict=True):
+                found[index] = self.select(candidates, pictures[index][1], least)
+        return [found[index] for index in range(len(pictures))]
+
+    def new_memory(self) -> Memory | None:
+        """One for a camera, if the network can redo parts of a view."""
+        return getattr(self.network, 'new_memory', lambda: None)()
+
+    def detect_again(
+        self,
+        memory: Memory,
+        pictures: Sequence[Picture],
+        patches: Mapping[int, np.ndarray],
+        least: float,
+    ) -> list[Detections]:
+        """As `detect`, but only these patches are computed. See `Memory`."""
+        images, scales = zip(*pictures, strict=True)
+        batch = memory.candidates(images, patches, min(least, LIKELY_SCORE))
         return [self.select(own, scale, least) for own, scale in zip(batch, scales, strict=True)]
 
     def select(self, candidates: Detections, scale: Sequence[float], least: float) -> Detections:

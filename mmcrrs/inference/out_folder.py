@@ -32,6 +32,7 @@ def describe(predictor: Predictor, drawing: Mapping[str, Any]) -> dict[str, Any]
         model=model.path and model.path.is_file() and file_digest(model.path),
         score_thr=predictor.score_thr,
         views=predictor.viewer.mode,
+        reuse=predictor.reuse,
         calibration=lens.name if isinstance(lens, Path) else lens and repr(lens),
         pose=pose and [*pose.quaternion, *pose.translation],
         classes=[settings.classes[label] for label in predictor.labels],

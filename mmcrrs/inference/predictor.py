@@ -1,6 +1,5 @@
 """Frames in, results out. Every way to predict comes through here."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -17,15 +16,12 @@ from ..detections import Detections
 from ..errors import InputError, naming, require_count
 from ..visualization.drawing import DRAWN_SCORE
 from .merging import merge_views
-from .model import Model, load_model
+from .model import Model, Picture, load_model
 from .results import Frame, Result, Stage
+from .reuse.camera import Reuse
 from .sources import Arrays, Failed, Source, open_source, stop
 from .stages import Ground, Keep, labels_of
 from .viewing import Layout, Viewer
-
-# Views go through the network this many at a time, or as many as there are frames.
-VIEW_BATCH = 8
-Picture = tuple[np.ndarray, Sequence[float]]
 
 
 class Predictor:
@@ -41,6 +37,7 @@ class Predictor:
         standing: the names of the classes that stand on the ground, and so get `contacts`. The
             default is what the model states.
         score_thr: the least score. The default is the model's own, as in `test.py`.
+        reuse: in frames that have a time, compute only what has changed. See docs/real-time.md.
         stages: each gets every result in turn, and gives it back, changed or not.
 
     Attributes:
@@ -57,6 +54,7 @@ class Predictor:
         classes: Collection[str] | None = None,
         standing: Collection[str] | None = None,
         score_thr: float | None = None,
+        reuse: bool = True,
         stages: Iterable[Stage] = (),
     ) -> None:
         self.cameras = Cameras(calibration, pose)
@@ -71,6 +69,8 @@ class Predictor:
         ground = Ground(settings.classes, settings.standing if standing is None else standing)
         self.standing = ground.standing
         self.stages = [ground, Keep(self.score_thr, self.labels, settings.max_per_img), *stages]
+        self.reuse = reuse
+        self._kept: Reuse | None = None
         self._count = 0
 
     def __call__(self, image: np.ndarray, time: float | None = None) -> Result:
@@ -113,8 +113,7 @@ class Predictor:
         yield from self._finish(batch)
 
     def _finish(self, batch: Sequence[tuple[Frame, Layout]]) -> Iterator[Result]:
-        for (frame, layout), found in zip(batch, self._in_views(batch), strict=True):
-            merged = found[0] if layout.region is None else merge_views(layout, found)
+        for (frame, layout), merged in zip(batch, self._detect(batch), strict=True):
             result = Result(replace(frame, region=layout.region), merged, layout.mode)
             for stage in self.stages:
                 result = stage(result)
@@ -126,21 +125,24 @@ class Predictor:
         for picture in render(layout.views, frame.pixels):
             yield picture, (1, 1)
 
-    def _in_views(self, batch: Sequence[tuple[Frame, Layout]]) -> list[list[Detections]]:
-        """For each frame, the detections in the whole of it and then in each view's own pixels."""
+    def _detect(self, batch: Sequence[tuple[Frame, Layout]]) -> Iterator[Detections]:
+        """Each frame's detections, from all its views."""
         # Weaker detections have a say in the others' scores and contacts.
         plain = all(layout.region is None and not frame.camera.pose for frame, layout in batch)
         least = self.score_thr if plain else min(self.score_thr, self.model.settings.score_thr)
-        pictures = [picture for item in batch for picture in self.pictures(*item)]
-        # Padding to a batch's largest picture would make a result depend on its neighbours.
-        alike, step = defaultdict(list), max(VIEW_BATCH, len(batch))
-        for index, (image, _) in enumerate(pictures):
-            alike[image.shape].append(index)
-        found: dict[int, Detections] = {}
-        for own in (
-            same[i : i + step] for same in alike.values() for i in range(0, len(same), step)
-        ):
-            images, scales = zip(*(pictures[index] for index in own), strict=True)
-            found.update(zip(own, self.model.detect(images, scales, least), strict=True))
-        ordered = (found[index] for index in range(len(pictures)))
-        return [[next(ordered) for _ in range(1 + len(layout.views))] for _, layout in batch]
+        alone = [item for item in batch if item[0].time is None or not self.reuse]
+        pictures = [picture for item in alone for picture in self.pictures(*item)]
+        found = iter(self.model.detect(pictures, least, len(alone)))
+        for frame, layout in batch:
+            if frame.time is None or not self.reuse:
+                views = [next(found) for _ in range(1 + len(layout.views))]
+                yield views[0] if layout.region is None else merge_views(layout, views)
+            else:
+                yield self._detect_again(frame, frame.time, layout, least)
+
+    def _detect_again(self, frame: Frame, time: float, layout: Layout, least: float) -> Detections:
+        kept, self._kept = self._kept, None  # An error or Ctrl-C can leave it half up to date.
+        if not (kept and kept.goes_on(frame.size, layout, least, time)):
+            kept = Reuse(self.model, frame.size, layout, least)
+        found, self._kept = kept(frame, time), kept
+        return found

@@ -14,6 +14,8 @@ from ..compat.device import usable_device
 from ..detections import Detections
 from ..weights import resolve
 from .network import StarNetwork, load_network
+from .quick.backbone import QuickBackbone
+from .reuse.memory import PatchMemory
 from .settings import Settings
 from .speeding import speed_up
 
@@ -29,9 +31,12 @@ class TorchNetwork:
     def candidates(self, pictures: Sequence[np.ndarray], least: float) -> list[Detections]:
         with self._arithmetic():
             outputs = self.module(torch.from_numpy(np.stack(pictures)).to(self.device))
-        if not (outputs.polygons.sum() + outputs.scores.sum()).isfinite():
-            raise FloatingPointError("the network's output holds NaN or infinity")
-        return [priors.candidates(least) for priors in outputs.images()]
+        return [priors.candidates(least) for priors in outputs.checked().images()]
+
+    def new_memory(self) -> PatchMemory | None:
+        """Only a CPU gets one. A GPU's time goes on launching kernels, and parts take more."""
+        detector = self.module.detector
+        return PatchMemory(detector) if isinstance(detector.backbone, QuickBackbone) else None
 
 
 def load_torch(

@@ -45,6 +45,8 @@ class Viewer:
         self._as_tested = self.mode == settings.views == 'whole'
         self._circle: Circle | None = None
         self._size: tuple[int, int] | None = None
+        # A camera's frames get the very same views, whose maps and features can then be kept.
+        self._last: tuple[object, Layout] = None, Layout()
 
     def _circle_of(self, frame: Frame) -> Circle | None:
         """A video keeps its circle, and with it its views, as long as the frames bear it out."""
@@ -66,11 +68,15 @@ class Viewer:
     def __call__(self, frame: Frame) -> Layout:
         if self._as_tested:
             return Layout()
-        size, (lens, pose) = frame.size, frame.camera
-        mode = self._mode_for(size, frame.camera)
+        key = frame.size, frame.camera, self._circle_of(frame)
+        if key != self._last[0]:
+            self._last = key, self._layout(*key)
+        return self._last[1]
+
+    def _layout(self, size: tuple[int, int], camera: Camera, circle: Circle | None) -> Layout:
+        (lens, pose), mode = camera, self._mode_for(size, camera)
         if mode != 'whole' and max(size) > MAX_FRAME_SIDE:
             raise InputError(f'views take sides of up to {MAX_FRAME_SIDE:,} px: pass --views whole')
-        circle = self._circle_of(frame)
         region = seen_region(size, circle, lens)
         views: Sequence[View] = ()
         if mode == 'tiles':

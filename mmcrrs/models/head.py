@@ -104,13 +104,19 @@ class MultiPointYOLOXHead(YOLOXHead):
             raise InputError("a head with a refiner needs the neck's outputs too, as `features`")
         return features
 
+    def unrefined(
+        self, cls_scores: Maps, star_preds: Maps, objectnesses: Maps
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Every prior's star, and the score and label of its best class, before any refiner."""
+        stars = decode_stars(flatten_levels(star_preds), self._priors(star_preds))
+        logits, labels = flatten_levels(cls_scores).max(2)
+        return stars, logits.sigmoid() * flatten_levels(objectnesses)[..., 0].sigmoid(), labels
+
     def decode(
         self, cls_scores: Maps, star_preds: Maps, objectnesses: Maps, features: Maps = ()
     ) -> Decoded:
         """Every prior's shape, and the score and label of its best class."""
-        stars = decode_stars(flatten_levels(star_preds), self._priors(star_preds))
-        logits, labels = flatten_levels(cls_scores).max(2)
-        scores = logits.sigmoid() * flatten_levels(objectnesses)[..., 0].sigmoid()
+        stars, scores, labels = self.unrefined(cls_scores, star_preds, objectnesses)
         if self.refiner is None:
             return Decoded(star_to_polygon(stars), stars, scores, labels)
         polygons, stars, scores = self.refiner(self._for_refiner(features), stars, scores)

@@ -31,6 +31,12 @@ class Decoded(NamedTuple):
         """A batch's images, one by one."""
         return [Decoded(*image) for image in zip(*self, strict=True)]
 
+    def checked(self) -> 'Decoded':
+        """Itself, unless it holds NaN, which would pass no threshold and so never show."""
+        if not (self.polygons.sum() + self.scores.sum()).isfinite():
+            raise FloatingPointError("the network's output holds NaN or infinity")
+        return self
+
     def candidates(self, least: float) -> Detections:
         """One image's priors that score at least this. Only those leave the device."""
         passed = (self.scores >= least).nonzero()[:, 0]

@@ -113,7 +113,7 @@ class ContourRefiner(Refiner):
             raise InputError("the refiner's fine_channels need a neck that has fine_channels too")
         return maps[-1].float(), self.stride / 2
 
-    def _refine(
+    def refine(
         self, maps: Sequence[Tensor], stars: Tensor, image: Tensor
     ) -> tuple[list[Tensor], Tensor]:
         """The rings (n, V, 2) after each pass, and the logit (n,) of the last ones' IoU."""
@@ -175,7 +175,7 @@ class ContourRefiner(Refiner):
         stars = torch.cat([jittered(stars[positives.prior]), stars[prior]])
         image = torch.cat([positives.prior, prior]) // found.stars.shape[1]
         overlap = torch.cat([torch.ones_like(positives.iou), overlap])
-        history, quality = self._refine(maps, stars, image)
+        history, quality = self.refine(maps, stars, image)
         touches = overlap > 0
         truth = targets.rings()[torch.cat([positives.target, target])[touches]]
         ious = torch.stack([contour_iou(rings[touches], truth) for rings in history])
@@ -187,14 +187,17 @@ class ContourRefiner(Refiner):
             'quality': self.quality_weight * doubt[None],
         }
 
+    def peak_scores(self, maps: Sequence[Tensor], scores: Tensor) -> Tensor:
+        """The scores (B, P) before the predicted IoU. Only priors above 0 are worth refining."""
+        return scores.sqrt() * _peak_weights(scores, maps[:-1] if self.project is None else maps)
+
     def forward(
         self, maps: Sequence[Tensor], stars: Tensor, scores: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        levels = maps[:-1] if self.project is None else maps
-        scores = scores.sqrt() * _peak_weights(scores, levels)
+        scores = self.peak_scores(maps, scores)
         index, image = chosen_priors(scores > 0)
         with torch.autocast(stars.device.type, enabled=False):
-            history, quality = self._refine(maps, stars.flatten(0, 1)[index], image)
+            history, quality = self.refine(maps, stars.flatten(0, 1)[index], image)
         polygons = stars[:, :, None, :2].expand(-1, -1, self.vertices, -1)
         rescored = scores.flatten()[index] * quality.sigmoid()
         return with_rows(polygons, index, history[-1]), stars, with_rows(scores, index, rescored)

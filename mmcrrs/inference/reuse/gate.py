@@ -1,0 +1,113 @@
+"""Which patches of a camera's views must be computed anew.
+
+A view is compared in cells of 4x4 pixels, with each patch as it was when it was last computed. So
+slow change adds up until it counts.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+CELL, PATCH = 4, 16
+# No patch goes longer than this many seconds without being computed.
+MAX_AGE = 60.0
+# A patch has changed if a cell differs by `MOST` of the picture's brightest level. `LEAST` of it is
+# enough if that stands out from the noise, and from the drift of the light in the cells `AROUND`.
+LEAST, MOST, AROUND = 0.02, 0.07, (21, 21)
+# Noise is up to this many times the upper quartile of the patches' changes, or this many levels.
+NOISE_FACTOR, FLOOR = 2.0, 2
+# From this share of its patches on, all of a view is redone: the rest has lost its context.
+ALL_FROM = 0.5
+# Once a part of an object has changed, its other patches are redone at this age in seconds.
+SETTLE = 1.0
+_SIDE = PATCH // CELL
+
+
+def _patch_maxima(cells: np.ndarray) -> np.ndarray:
+    """The largest value in each patch, for each channel."""
+    return cv2.dilate(cells, np.ones((_SIDE, _SIDE), np.uint8), anchor=(0, 0))[::_SIDE, ::_SIDE]
+
+
+class _View:
+    """Each patch's cells as they were computed, when that was, and when it last changed."""
+
+    def __init__(self, cells: np.ndarray, time: float) -> None:
+        self.cells = cells.copy()
+        self.computed = np.full(_patch_maxima(cells).shape[:2], time, float)
+        self.changed = self.computed.copy()
+
+    def unsettled(self, boxes: np.ndarray, time: float) -> np.ndarray:
+        """The patches of these objects that were computed before another of theirs changed."""
+        patches = np.zeros(self.computed.shape, bool)
+        for x1, y1, x2, y2 in (boxes.clip(0, 1e6) // PATCH).astype(int):
+            box = np.s_[y1 : y2 + 1, x1 : x2 + 1]
+            patches[box] |= self.computed[box] < self.changed[box].max(initial=-np.inf)
+        return patches & (time - self.computed >= SETTLE)
+
+    def renew(self, patches: np.ndarray, cells: np.ndarray, time: float) -> None:
+        mask = patches.repeat(_SIDE, 0).repeat(_SIDE, 1)[: cells.shape[0], : cells.shape[1]]
+        cv2.copyTo(cells, mask.astype(np.uint8), self.cells)
+        self.computed[patches] = time
+
+
+class Gate:
+    """Follows one camera's views. It takes for granted that the patches it names are computed.
+
+    Args:
+        patchwise: whether the network can redo a part of a view.
+    """
+
+    def __init__(self, patchwise: bool) -> None:
+        self.patchwise, self.time = patchwise, 0.0
+        self.views: list[_View] = []
+
+    def _changed(self, cells: Sequence[np.ndarray]) -> list[np.ndarray]:
+        white = np.percentile(_patch_maxima(cells[0][..., 0]), 99)
+        least, most = (max(round(share * white), FLOOR) for share in (LEAST, MOST))
+        plain, local, noise = [], [], []
+        for own, view in zip(cells, self.views, strict=True):
+            step = cv2.subtract(own, view.cells, dtype=cv2.CV_16S)
+            drift = cv2.blur(step.clip(-most, most), AROUND)
+            plain.append(_patch_maxima(np.abs(step)))
+            local.append(_patch_maxima(cv2.absdiff(step, drift)))
+            # Black corners and padding have no noise, and would make the picture seem to have less.
+            flat = ~_patch_maxima(own[..., 0]) == _patch_maxima(~own[..., 0])
+            noise.append(local[-1][~flat | plain[-1].any(2)])
+        usual = np.percentile(np.concatenate([*noise, np.zeros((1, 3))]), 75, 0)
+        threshold = np.maximum(NOISE_FACTOR * usual, least)
+        pairs = zip(plain, local, strict=True)
+        return [((step > most) | (np.minimum(step, own) > threshold)).any(2) for step, own in pairs]
+
+    def _due(self, time: float) -> list[np.ndarray]:
+        """For each view, the rows whose turn it is. They take turns, so that no frame gets all."""
+        rows = [len(view.computed) if self.patchwise else 1 for view in self.views]
+        turns = np.arange(sum(rows)) / sum(rows)
+        before, now = (np.floor(when / MAX_AGE - turns) for when in (self.time, time))
+        return np.split((before != now)[:, None], np.cumsum(rows)[:-1])
+
+    def __call__(
+        self, thumbnails: Sequence[np.ndarray], objects: Sequence[np.ndarray], time: float
+    ) -> dict[int, np.ndarray]:
+        """The patches (rows, columns) to compute, by the number of each view that has any.
+
+        Args:
+            thumbnails: each view in BGR, shrunk by `CELL`. The first is the whole frame.
+            objects: the boxes (n, 4) of what each view held in the last frame, in its pixels.
+            time: in seconds. It may not fall.
+        """
+        cells = [cv2.cvtColor(own, cv2.COLOR_BGR2YCrCb) for own in thumbnails]
+        if not self.views:
+            self.views, self.time = [_View(own, time) for own in cells], time
+            return {n: np.ones(view.computed.shape, bool) for n, view in enumerate(self.views)}
+        chosen = {}
+        steps = zip(self.views, self._changed(cells), self._due(time), strict=True)
+        for number, (view, changed, due) in enumerate(steps):
+            view.changed[changed] = time
+            patches = changed | due | view.unsettled(objects[number], time)
+            if patches.any():
+                patches |= not self.patchwise or patches.mean() >= ALL_FROM
+                view.renew(patches, cells[number], time)
+                chosen[number] = patches
+        self.time = time
+        return chosen
