@@ -1,5 +1,6 @@
 """Try every path that a GPU takes, and write one report. Without a GPU, all runs on the CPU."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -21,11 +22,14 @@ from mmcrrs.data_tools.synthetic import write_dataset
 from mmcrrs.files import write_text
 from mmcrrs.geometry import polygon_iou
 from mmcrrs.geometry.overlap_choice import edge_sums
+from mmcrrs.inference.model import load_model
 from mmcrrs.pixels import read_image
 from mmcrrs.tables import format_table
 
+from . import clips
 from .models import training_step
 from .timing import median_seconds
+from .video import agreement, compare
 
 ROOT = Path(__file__).resolve().parents[1]
 PARITY_TESTS = ('geometry/test_overlap.py', 'geometry/test_fused.py', 'test_gpu_parity.py')
@@ -95,13 +99,26 @@ class Check:
         )
         # Rounding can settle a near-tie between two views otherwise, so the worst is only shown.
         ious = polygon_iou(expected, found).amax(1)
-        agreement = (
+        met = (
             f"the CPU's {len(ious)} float32 polygons are met with a median IoU of "
             f'{ious.median():.3f}, and at worst {ious.min():.2f}'
         )
         if not ious.median() > 0.95:
-            raise RuntimeError(agreement)
-        return f'{1e3 * median_seconds([lambda: own(image)], 5)[0]:.0f} ms a frame; {agreement}'
+            raise RuntimeError(met)
+        return f'{1e3 * median_seconds([lambda: own(image)], 5)[0]:.0f} ms a frame; {met}'
+
+    def reuse(self) -> str:
+        """In the whole frame of the moving clip a GPU can keep nothing, so that shows the cost."""
+        model, found = load_model('street', self.device), []
+        count, every = (12, 6) if self.device == 'cpu' else (320, 2)
+        for name in ('none', 'still'):
+            clip = itertools.islice(clips.disturbed(clips.synthetic(self.scratch), name), count)
+            outcome = compare(model, clip, every, 'whole')
+            found.append(f'{"Moving" if name == "none" else "Still"}: {outcome}')
+            limit = 0.5 if name == 'still' else 1.05
+            if outcome.reused > limit * outcome.single or not agreement(outcome.pairs) >= 0.95:
+                raise RuntimeError(found[-1])
+        return '. '.join(found)
 
     def step(self) -> str:
         names = {'yolox': 'box YOLOX-s', 'ours': "the paper's", 'plus': 'plus'}
@@ -118,6 +135,7 @@ class Check:
             'Synthetic scenes': self.scenes,
             **{f'AMP training of {name}': partial(self.train, name) for name in CONFIGS},
             'Prediction with street, in tiles': self.predict,
+            'Video with street, with and without reuse': self.reuse,
             'Forward and backward with AMP': self.step,
         }
 

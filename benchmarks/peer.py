@@ -5,6 +5,8 @@ import os
 import subprocess
 import tempfile
 import weakref
+from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -15,7 +17,10 @@ from mmcrrs.data_tools.synthetic import write_dataset
 from mmcrrs.datasets.records import read_instances
 from mmcrrs.datasets.wrappers import records
 from mmcrrs.errors import InputError
+from mmcrrs.inference.model import load_model
+from mmcrrs.inference.predictor import Predictor
 
+from . import clips
 from .commands import ONE_THREAD, run_command, tool
 from .data import scene, training_set
 from .frames import plus_frame
@@ -92,6 +97,33 @@ def samples_contest(scratch: Path, warm: bool, peer_cache: str = '') -> Contest:
 def frame_contest(scratch: Path, precision: str) -> Contest:
     """A decoded frame to its shapes."""
     return Contest(plus_frame(scratch, precision), _remote(scratch, 'frame', scene(scratch)), 1, 30)
+
+
+def _exported(scratch: Path, shape: Sequence[int], count: int = 1) -> Job:
+    """YOLO26s-seg in OpenVINO, so many times, on an input of this height and width."""
+    return _remote(scratch, 'exported', tempfile.mkdtemp(dir=scratch), *shape[:2], count)
+
+
+def openvino_contest(scratch: Path) -> Contest:
+    """As `frame_contest`, against the bare exported network."""
+    return Contest(plus_frame(scratch, 'auto'), _exported(scratch, (512, 640)), 1, 30)
+
+
+def street_contest(scratch: Path, reuse: bool, video: Path | None = None) -> Contest:
+    """`street` on a clip's whole frames, against the bare exported network at the same size."""
+    predictor = Predictor(load_model('street', 'cpu'), views='whole', reuse=reuse)
+    count, rounds = (20, 15) if reuse else (1, 9)
+    clip = clips.read(video) if video else clips.synthetic(scratch)
+    frames = deque(itertools.islice(clip, count * (rounds + 1)))
+    if len(frames) < count * 2:
+        raise InputError(f'{video}: it takes at least {count * 2} frames')
+    peer = _exported(scratch, predictor.model.settings.frame(frames[0][0])[0].shape, count)
+
+    def ours() -> None:
+        for _ in range(count):
+            predictor(*frames.popleft())
+
+    return Contest(ours, peer, count, len(frames) // count - 1)
 
 
 def start_contest(scratch: Path, views: str) -> Contest:

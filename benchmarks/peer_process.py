@@ -8,6 +8,7 @@ import itertools
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import cv2
 import torch
@@ -35,10 +36,25 @@ def frame(path: str) -> Callable[[], object]:
     return lambda: model.predict(image, device='cpu', verbose=False)
 
 
+def exported(folder: str, height: str, width: str, count: str) -> Callable[[], object]:
+    """The peer at its best: only the network, in OpenVINO, at that library's default precision."""
+    import openvino
+    from ultralytics import YOLO
+
+    os.chdir(folder)
+    size = int(height), int(width)
+    (graph,) = Path(YOLO(MODEL).export(format='openvino', imgsz=size)).glob('*.xml')
+    network = openvino.Core().compile_model(graph, 'CPU', {'INFERENCE_NUM_THREADS': 1})
+    image = torch.rand(1, 3, *size).numpy()
+    return lambda: [
+        network(image, share_inputs=True, share_outputs=True) for _ in range(int(count))
+    ]
+
+
 def main() -> None:
     answers = os.fdopen(os.dup(1), 'w')
     os.dup2(2, 1)  # Its own messages go to stderr.
-    job = (samples if sys.argv[1] == 'samples' else frame)(*sys.argv[2:])
+    job = dict(samples=samples, frame=frame, exported=exported)[sys.argv[1]](*sys.argv[2:])
     for _ in sys.stdin:
         torch.set_num_threads(1)
         cv2.setNumThreads(1)

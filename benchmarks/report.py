@@ -93,6 +93,7 @@ COMPARISONS = {
         for mode in MODES
     },
 }
+_EXPORT = 'YOLO26s-seg, OpenVINO'
 # These run only where `peer.VARIABLE` says where Ultralytics is.
 WITH_ULTRALYTICS = {
     'peer-mosaic': Row(
@@ -108,6 +109,9 @@ WITH_ULTRALYTICS = {
     'peer-float32': Row(
         'A frame in float32', 'YOLO26s-seg', 1, lambda _, s: peer.frame_contest(s, 'float32')
     ),
+    'peer-openvino': Row('A frame', _EXPORT, 1, lambda _, s: peer.openvino_contest(s)),
+    'peer-street': Row('street, a photo', _EXPORT, 1, lambda _, s: peer.street_contest(s, False)),
+    'peer-video': Row('street, video', _EXPORT, 1 / 2, lambda _, s: peer.street_contest(s, True)),
     'peer-start': Row(
         'The command, in tiles', 'yolo predict', 1, lambda _, s: peer.start_contest(s, 'auto')
     ),
@@ -167,10 +171,13 @@ def _machine(device: str) -> str:
     )
 
 
-def run_benchmarks(names: Sequence[str] = (), device: str = 'cpu') -> str:
+def run_benchmarks(
+    names: Sequence[str] = (), device: str = 'cpu', video: Path | None = None
+) -> str:
     """Measure the named rows on one thread, with synthetic inputs, and return the tables.
 
-    The default is every comparison that can run here, and `growth`.
+    The default is every comparison that can run here, and `growth`. `peer-video` can take a
+    video of your own.
     """
     names = names or [
         *COMPARISONS,
@@ -186,7 +193,11 @@ def run_benchmarks(names: Sequence[str] = (), device: str = 'cpu') -> str:
         for name, row in (COMPARISONS | WITH_ULTRALYTICS).items():
             if name in names:
                 progress.print(f'Measuring {name}')
-                lines.append(compare(row, row.setup(device, Path(folder))))
+                if video and name == 'peer-video':
+                    contest = peer.street_contest(Path(folder), True, video)
+                else:
+                    contest = row.setup(device, Path(folder))
+                lines.append(compare(row, contest))
         if lines:
             sections.append(
                 format_table(('Work', 'mmcrrs', 'Peer', 'Its time', 'Ratio', 'Target', ''), lines)

@@ -16,6 +16,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         '--runs', nargs='+', metavar='DIR', help="in the place of rows, time ablate.py's models"
     )
+    parser.add_argument('--video', type=Path, help='for peer-video (default: a synthetic clip)')
     return parser.parse_args(argv)
 
 
@@ -27,7 +28,7 @@ def main(argv: list[str] | None = None) -> None:
     if args.runs:
         print(time_runs(args.runs, args.device))
     else:
-        print(run_benchmarks(args.rows, args.device))
+        print(run_benchmarks(args.rows, args.device, args.video))
 
 
 if __name__ == '__main__':
