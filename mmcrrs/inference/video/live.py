@@ -17,7 +17,7 @@ from .opening import DEFAULT_FPS
 from .reading import VideoReader
 
 # Seconds between attempts to reconnect, which double from the first to the last.
-FIRST_PAUSE, LAST_PAUSE = 0.25, 4.0
+FIRST_PAUSE, LAST_PAUSE = 0.25, 2.0
 # The camera's own timestamps space the frames, while they are within this many seconds of ours.
 _MAX_JITTER = 0.25
 
