@@ -39,7 +39,7 @@ class Display:
     def __call__(self, frame: 'av.VideoFrame') -> np.ndarray:
         if self._matrix is None:
             self._matrix = _display_matrix(frame)
-        image = frame.reformat(format='bgr24', threads=1).to_ndarray()
+        image: np.ndarray = frame.reformat(format='bgr24', threads=1).to_ndarray()
         shape = float(self._stated or self._decoder.sample_aspect_ratio or 1)
         # One side grows, as in a browser, so that no detail is lost.
         size = round(frame.width * max(shape, 1)), round(frame.height / min(shape, 1))

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -60,7 +61,7 @@ class Receiver(Protocol):
     def spawn(self, job: Callable[[], None]) -> threading.Thread: ...
 
 
-def _plausible(fps: float | None) -> float:
+def _plausible(fps: float | Fraction | None) -> float:
     return float(fps) if fps and 0 < fps <= 240 else DEFAULT_FPS
 
 

@@ -91,8 +91,9 @@ class Fragments:
 
         as_encoded = BitStreamFilterContext('h264_mp4toannexb', stream)
         for packet in packets:
-            tick = round(packet.pts * packet.time_base / _TICK)
-            yield self._add(*as_encoded.filter(packet), tick=tick)
+            tick = round((packet.pts or 0) * packet.time_base / _TICK)
+            (copy,) = as_encoded.filter(packet)
+            yield self._add(copy, tick)
         self._due = 0
 
     def encode(self, image: np.ndarray, time: float) -> bytes:
@@ -106,7 +107,8 @@ class Fragments:
         latest = self._last_tick + _MAX_STEP if self._last_tick >= 0 else 0
         self._skipped += max(tick - latest, 0)
         frame.pts, frame.time_base = min(max(tick, self._last_tick + 1), latest), _TICK
-        return self._add(*self._stream.encode(frame), tick=frame.pts)
+        (packet,) = self._stream.encode(frame)
+        return self._add(packet, frame.pts)
 
     def end(self) -> bytes:
         """The frames that are still waiting."""

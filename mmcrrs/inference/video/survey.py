@@ -3,7 +3,7 @@
 from contextlib import suppress
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ...pixels import check_image_size
 from .opening import DEFAULT_FPS, Complaints, opened
@@ -30,7 +30,7 @@ class Clock:
 
         self.usual_step = 1 / float(stream.guessed_rate or DEFAULT_FPS)
         self.now, self.joints = -self.usual_step, 0
-        self._joinable = stream.container.format.flags & Flags.ts_discont.value
+        self._joinable = stream.container.format.flags & cast(int, Flags.ts_discont.value)
         self._origin: float | None = None
 
     def advance(self, stamp: float | None) -> float:
