@@ -61,3 +61,9 @@ def test_a_bad_url_is_refused_without_its_password(url, cause):
     with pytest.raises(InputError, match=cause) as caught:
         Address.parse(url)
     assert 'SECRET' not in str(caught.value)
+
+
+def test_only_a_private_address_may_make_its_own_certificate():
+    hosts = ['192.168.1.64:322', '[fd00::5]', '8.8.8.8', 'camera.lan', '10.0.0.1.example.com']
+    local = [Address.parse(f'rtsps://me:10.0.0.1@{host}/1').is_local for host in hosts]
+    assert local == [True, True, False, False, False]
