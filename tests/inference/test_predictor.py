@@ -7,6 +7,7 @@ import types
 from pathlib import Path
 
 import blobs
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -74,6 +75,12 @@ def test_a_loops_own_arrays_keep_their_times_and_pass_the_stages():
     assert [own['time'] for own in blobs.inferencer()(iter(timed))] == [0, 0.4, 2]
     with pytest.raises(InputError, match='number of seconds'):
         predictor(IMAGE, float('nan'))
+
+
+def test_a_photo_is_known_by_its_content_too(tmp_path):
+    (tmp_path / 'snapshot.cgi').write_bytes(cv2.imencode('.jpg', IMAGE)[1].tobytes())
+    (result,) = Predictor(blobs.model()).stream(tmp_path / 'snapshot.cgi')
+    assert result.frame.time is None and len(result.detections) == 3
 
 
 def standing(classes, stated=None, **options):
