@@ -171,7 +171,10 @@ def _peak_megabytes() -> float:
 
 
 def memory(lengths: Iterable[int], out: Path) -> Iterator[Row]:
-    """The process's peak memory after `track_file` with a line and a zone, on ever longer files."""
+    """The process's peak memory after `track_file` with a line and a zone, on ever longer files.
+
+    As at a door, people come in bursts: there are two in a quarter of the frames.
+    """
     kinds = 'line', 'rectangle'
     shapes = [dict(label=kind, shape_type=kind, points=[[0, 0], [150, 150]]) for kind in kinds]
     (out / 'regions.json').write_text(json.dumps(dict(shapes=shapes)))
@@ -179,7 +182,8 @@ def memory(lengths: Iterable[int], out: Path) -> Iterator[Row]:
         with (out / 'long.json').open('w') as file:
             file.write('{"categories": [{"id": 1, "name": "person"}], "annotations": [')
             comma = ''
-            for index, result in enumerate(_walkers(2, length, 4)):
+            busy = (index for index in range(length) if index % 1000 < 250)
+            for index, result in zip(busy, _walkers(2, length, 4), strict=False):
                 for ring in result.detections.polygons.round(1).reshape(-1, 8).tolist():
                     keys = f'"image_id": {index}, "category_id": 1, "score": 0.8'
                     file.write(f'{comma}{{{keys}, "segmentation": [{ring}]}}')

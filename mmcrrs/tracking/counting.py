@@ -144,7 +144,7 @@ class Counter:
     def _cross(self, paths: list[_Path], feet: np.ndarray, margins: np.ndarray) -> Iterator[Event]:
         """Crossings near a line cancel one another, and what remains counts once it is clear."""
         turns, shares = crossings(*self._edges, np.array([path.point for path in paths]), feet)
-        for i, line in np.argwhere(turns).tolist():
+        for i, line in zip(*(own.tolist() for own in turns.nonzero()), strict=True):
             path = paths[i]
             if turn := path.crossed.pop(line, (0, 0))[0] + int(turns[i, line]):
                 time = path.seen + float(shares[i, line]) * (self._now - path.seen)

@@ -41,10 +41,10 @@ class Footing:
         found = result.detections
         assert found.track_ids is not None
         people = are_people(tuple(found.classes))[found.labels] & (found.track_ids > 0)
-        own = moments(found.polygons[people])
-        x, y = _middle(result.frame)
-        outwards, upright = np.exp(2j * np.arctan2(own['y'] - y, own['x'] - x)), -1
-        self._votes += (own['lean'].conj() * (outwards - upright)).real.sum()
+        if people.any():
+            own, (x, y) = moments(found.polygons[people]), _middle(result.frame)
+            outwards, upright = np.exp(2j * np.arctan2(own['y'] - y, own['x'] - x)), -1
+            self._votes += (own['lean'].conj() * (outwards - upright)).real.sum()
         self.looks_down = result.mode == 'ceiling' or self._votes >= ENOUGH_VOTES
 
     def _down(self, centres: np.ndarray, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
@@ -58,15 +58,17 @@ class Footing:
         if self.looks_down:
             inwards = _middle(frame) - centres
             return inwards, np.hypot(*inwards.T)
-        return np.broadcast_to((0.0, 1.0), centres.shape), far
+        return centres * 0 + (0, 1), far
 
     def __call__(self, polygons: np.ndarray, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
         """Where (n, 2) polygons (n, V, 2) stand, and their body sizes (n,).
 
         Their lowest vertex would not do: it jumps from one of a walker's feet to the other.
         """
+        if not len(polygons):
+            return np.zeros((0, 2)), np.zeros(0)
         own = moments(polygons)
-        centres = np.stack([own['x'], own['y']], 1)
+        centres = np.array([own['x'], own['y']]).T
         down, far = self._down(centres, frame)
         down = down / np.maximum(np.hypot(*down.T), 1e-12)[:, None]
         reach = ((polygons - centres[:, None]) @ down[..., None]).max((1, 2), initial=0)

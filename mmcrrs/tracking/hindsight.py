@@ -10,7 +10,7 @@ import numpy as np
 
 from ..detections import NO_TRACK, Detections
 from ..inference.results import Result
-from .tracker import LIFE, Tracker, padded
+from .tracker import LIFE, Tracker, frame_time, padded
 
 # Gaps are filled up to the first number of seconds. Up to the second, they are if the object was
 # at rest, in body sizes a second, and is found again this many body sizes from where it was.
@@ -111,8 +111,8 @@ class _Window:
             held.fills.append((track, polygon, min(before.score, after.score)))
 
     def add(self, result: Result) -> None:
-        self._tracker(result)
-        found, links, now = result.detections, self._tracker.links, result.frame.time or 0.0
+        found, now = result.detections, frame_time(result.frame, -math.inf)
+        links = self._tracker.link(found, now, result.frame.image)
         held, number = _Held(result, now, [], []), self._released + len(self.held)
         self.held.append(held)
         columns = [links[name].tolist() for name in ('key', 'id', 'centre', 'speed', 'size')]

@@ -21,13 +21,15 @@ REACH = 4.0  # No detection is further than this from where its track is expecte
 MEMORY = 0.7
 
 # The log odds that a detection continues a track are a sum with these weights.
-PRIOR, UNCONFIRMED, OTHER_CLASS = 3.3, -3.0, -2.0
+PRIOR, UNCONFIRMED, OTHER_CLASS = 3.3, -3.0, -1.0
 OVERLAP, SIZE, TRACK_SCORE = 4.0, -2.5, 0.7
 COLOUR, USUAL_LIKENESS, LEAST_LIKENESS = 15.0, 0.75, 0.5
 
-# Two shapes of different classes that have this IoU within a second are one object.
-SAME_OBJECT = 0.5
-# A detection starts a track from this score, unless this share of it is in a better one.
+# Two shapes of different classes with this IoU are one object. A track takes a detection of another
+# class only if they overlap, and within this many seconds.
+SAME_OBJECT, OTHER_CLASS_WITHIN, NOTHING = 0.5, 2.0, -1
+# A detection starts a track from this score, unless it and a better or a tracked one of its class
+# share this much of the smaller.
 FIRST_SCORE, COVERED = 0.4, 0.4
 # A track gains evidence while its detections score more than `DOUBTFUL`, in score times seconds.
 DOUBTFUL, ENOUGH_EVIDENCE = 0.35, 0.1
@@ -64,15 +66,35 @@ def _blend(look: np.ndarray, colours: np.ndarray, gain: float) -> None:
 def as_tracks(
     polygons: np.ndarray, scores: np.ndarray, labels: np.ndarray, kinds: np.ndarray, now: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The track (N,) that each detection would start, and its `MOMENTS`."""
+    """The track (N,) that each detection would start, and the pairs (P, 2) that cover each other.
+
+    The lesser of a pair comes first. A second guess at an object's class has the kind `NOTHING`.
+    """
     found, measures = np.zeros(len(polygons), TRACK), np.zeros(len(polygons), MOMENTS)
     fill_moments(measures, polygons)
-    for j, own in enumerate(found):
-        own.place = own.centre = complex(measures[j].x, measures[j].y)
-        own.size, own.score = measures[j].size, min(scores[j], 1)
-        own.label, own.kind = labels[j], kinds[labels[j]]
+    lesser, better = [], []
+    for j, (own, a) in enumerate(zip(found, measures)):  # noqa: B905
+        own.place = own.centre = complex(a.x, a.y)
+        own.size, own.score, own.label = a.size, min(scores[j], 1), labels[j]
+        own.kind = kinds[labels[j]] if a.size > 0 else NOTHING
         own.pp, own.ss, own.seen, own.sure = JITTER**2, FIRST_SPEED**2, now, now
-    return found, measures
+        for k in range(j):
+            b = measures[k]
+            meet = a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom
+            if meet and own.kind == found[k].kind:
+                lesser.append(k if scores[k] < scores[j] else j)
+                better.append(j if scores[k] < scores[j] else k)
+    areas = signed_areas(polygons, polygons, np.array(lesser), np.array(better))
+    overlapping, count = np.empty((len(lesser), 2), np.int64), 0
+    for pair, (j, k) in enumerate(zip(lesser, better)):  # noqa: B905
+        shared, area, other = abs(areas[0, pair]), abs(areas[1, pair]), abs(areas[2, pair])
+        if labels[j] != labels[k]:
+            if shared > SAME_OBJECT * (area + other - shared):
+                found[j].kind = NOTHING
+        elif shared > COVERED * min(area, other):
+            overlapping[count, 0], overlapping[count, 1] = j, k
+            count += 1
+    return found, overlapping[:count]
 
 
 @kernel
@@ -119,9 +141,9 @@ def log_odds(
         for j, own in enumerate(found):
             offset = own.place - place
             square = (offset.real**2 + offset.imag**2) / (track.size * own.size)
-            if not square < REACH**2 or own.kind != track.kind:
+            if own.kind != track.kind or not square < REACH**2:
                 continue
-            if own.label != track.label and now - track.seen > 1:
+            if own.label != track.label and now - track.seen > OTHER_CLASS_WITHIN:
                 continue
             # Student's t with two degrees of freedom: outlines jump far more than a Gaussian would.
             value = prior - np.log(variance) - 2 * np.log1p(square / (2 * variance))
@@ -136,12 +158,13 @@ def log_odds(
             odds[i, j] = value
             rows.append(i)
             columns.append(j)
-    areas = np.abs(signed_areas(moved, polygons, np.array(rows), np.array(columns)))
+    areas = signed_areas(moved, polygons, np.array(rows), np.array(columns))
     for pair, (i, j) in enumerate(zip(rows, columns)):  # noqa: B905
-        iou = areas[0, pair] / max(areas[1, pair] + areas[2, pair] - areas[0, pair], 1e-9)
+        shared = abs(areas[0, pair])
+        iou = shared / (abs(areas[1, pair]) + abs(areas[2, pair]) - shared)
         value = odds[i, j] + OVERLAP * iou
         if tracks[i].label != found[j].label:
-            value = value + OTHER_CLASS if iou >= SAME_OBJECT else 0
+            value = value + OTHER_CLASS if iou > 0.01 else 0
         if not tracks[i].id:  # It gives way to confirmed tracks, but may take what they leave.
             value = max(value + UNCONFIRMED, value / 10)
         odds[i, j] = max(value, 0)
@@ -149,33 +172,16 @@ def log_odds(
 
 
 @kernel
-def settle(
-    owners: np.ndarray, found: np.ndarray, measures: np.ndarray, polygons: np.ndarray
-) -> np.ndarray:
-    """Which detections (N,) start a track. A second guess at an object loses its owner, if any.
-
-    Args:
-        owners: each detection's track, or -1. Older tracks come first.
-    """
+def may_start(owners: np.ndarray, found: np.ndarray, overlapping: np.ndarray) -> np.ndarray:
+    """Which detections (N,) start a track, given the track of each, or -1."""
     starts = np.zeros(len(found), np.bool_)
-    lesser, better = [], []
-    for j, a in enumerate(measures):
-        starts[j] = owners[j] < 0 and found[j].score >= FIRST_SCORE and a.size > 0
-        for k, b in enumerate(measures):
-            if starts[j]:
-                rivals = owners[k] >= 0 or (found[k].score, j) > (found[j].score, k)
-            else:
-                rivals = 0 <= owners[k] < owners[j] and found[k].label != found[j].label
-            meet = a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom
-            if rivals and meet and found[k].kind == found[j].kind:
-                lesser.append(j)
-                better.append(k)
-    areas = np.abs(signed_areas(polygons, polygons, np.array(lesser), np.array(better)))
-    for pair, (j, k) in enumerate(zip(lesser, better)):  # noqa: B905
-        shared, own, other = areas[0, pair], areas[1, pair], areas[2, pair]
-        alike = found[j].label == found[k].label
-        if shared > (COVERED * min(own, other) if alike else SAME_OBJECT * (own + other - shared)):
-            starts[j], owners[j] = False, -1
+    for j, own in enumerate(found):
+        starts[j] = owners[j] < 0 and own.score >= FIRST_SCORE and own.kind != NOTHING
+    for pair in range(len(overlapping)):
+        lesser, better = overlapping[pair, 0], overlapping[pair, 1]
+        starts[lesser] = False
+        if owners[lesser] >= 0:
+            starts[better] = False
     return starts
 
 

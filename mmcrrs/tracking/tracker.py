@@ -11,7 +11,7 @@ from ..detections import NO_TRACK, Detections
 from ..errors import InputError
 from ..inference.results import Frame, Result
 from .colours import BINS, histograms
-from .linking import ENOUGH_EVIDENCE, TRACK, as_tracks, correct, log_odds, settle
+from .linking import ENOUGH_EVIDENCE, TRACK, as_tracks, correct, log_odds, may_start
 from .people import are_people
 
 LEAST_SCORE = 0.05
@@ -46,6 +46,15 @@ def padded(rings: np.ndarray, vertices: int) -> np.ndarray:
     return np.pad(rings, ((0, 0), (0, vertices - rings.shape[1]), (0, 0)), 'edge')
 
 
+def _with_ids(found: Detections, links: np.ndarray) -> Detections:
+    tracked = links['id'] > 0
+    ids, labels = (
+        np.where(tracked, links['id'], NO_TRACK),
+        np.where(tracked, links['label'], found.labels),
+    )
+    return replace(found, track_ids=ids, labels=labels)
+
+
 class Tracker:
     """Follows the objects of one camera. It is a stage, and `update` serves your own detections.
 
@@ -53,13 +62,11 @@ class Tracker:
 
     Attributes:
         count: the highest id so far.
-        links: for each of the last frame's detections its track, confirmed or not, as a `TRACK`.
-            Its `key` is 0 if it has none.
     """
 
     def __init__(self) -> None:
         self.count = self._keys = 0
-        self.links, self._tracks = np.zeros(0, TRACK), np.zeros(0, TRACK)
+        self._tracks = np.zeros(0, TRACK)
         self._shapes, self._looks = np.zeros((0, 3, 2)), np.zeros((0, BINS), np.float32)
         self._time = -math.inf
         self._unconfirmed: dict[int, Start] = {}
@@ -94,11 +101,23 @@ class Tracker:
         self._tracks['id'][place], self.count = track_id, max(self.count, track_id)
         self._starts[track_id] = self._unconfirmed.pop(int(self._tracks['key'][place]))
 
-    def _link(
-        self, found: Detections, time: float, image: np.ndarray | None, known: np.ndarray | None
-    ) -> Detections:
+    def link(
+        self,
+        found: Detections,
+        time: float,
+        image: np.ndarray | None = None,
+        known: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The step behind `update`: each detection's `TRACK`, confirmed or not, or else zeros.
+
+        Args:
+            known: the ids (n,) that the detections must get, as they had them in an earlier run.
+        """
         now, self._starts = _checked(time, self._time), {}
         self._forget(now)
+        if not len(found):
+            self._time = now
+            return np.zeros(0, TRACK)
         used = found.scores >= LEAST_SCORE
         labels = np.asarray(found.labels[used], np.int64)
         kinds = are_people(tuple(found.classes) or ('',) * (int(labels.max(initial=0)) + 1))
@@ -106,7 +125,7 @@ class Tracker:
             raise InputError(f'a label is not one of the {len(kinds)} classes')
         polygons = np.ascontiguousarray(padded(found.polygons[used], self._shapes.shape[1]), float)
         self._shapes = padded(self._shapes, polygons.shape[1])
-        new, measures = as_tracks(polygons, found.scores[used].astype(float), labels, kinds, now)
+        new, overlapping = as_tracks(polygons, found.scores[used].astype(float), labels, kinds, now)
         arrays = self._tracks, self._shapes, self._looks, new, polygons, histograms(image, polygons)
         odds = log_odds(*arrays, now)
         if known is not None:
@@ -115,10 +134,9 @@ class Tracker:
         rows, columns = linear_sum_assignment(odds, maximize=True)
         owners = np.full(len(new), -1)
         owners[columns] = np.where(odds[rows, columns] > 0, rows, -1)
-        if known is None:
-            starts = settle(owners, new, measures, polygons)
-        else:
-            starts = settle(owners.copy(), new, measures, polygons) | (known > 0) & (owners < 0)
+        starts = may_start(owners, new, overlapping)
+        if known is not None:
+            starts |= (known > 0) & (owners < 0)
         correct(*arrays, owners, now - self._time)
         if starts.any():
             owners[starts] = self._begin(new[starts], polygons[starts], arrays[-1][starts])
@@ -130,14 +148,9 @@ class Tracker:
             ready = (self._tracks['evidence'] >= ENOUGH_EVIDENCE) & (self._tracks['id'] == 0)
             for place in np.flatnonzero(ready).tolist():
                 self._confirm(place, self.count + 1)
-        self._time, self.links = now, np.zeros(len(found), TRACK)
-        self.links[np.flatnonzero(used)[owners >= 0]] = self._tracks[owners[owners >= 0]]
-        tracked = self.links['id'] > 0
-        return replace(
-            found,
-            track_ids=np.where(tracked, self.links['id'], NO_TRACK),
-            labels=np.where(tracked, self.links['label'], found.labels),
-        )
+        self._time, links, owned = now, np.zeros(len(found), TRACK), owners >= 0
+        links[used.nonzero()[0][owned]] = self._tracks[owners[owned]]
+        return links
 
     def update(self, found: Detections, time: float, image: np.ndarray | None = None) -> Detections:
         """The next frame's detections, with `track_ids`. Those in a track take its class.
@@ -147,11 +160,12 @@ class Tracker:
             time: in seconds.
             image: the frame's pixels (H, W, 3) of type uint8, to tell objects by their colours.
         """
-        return self._link(found, time, image, None)
+        return _with_ids(found, self.link(found, time, image))
 
     def _stage(self, result: Result, known: np.ndarray | None) -> Result:
         time = frame_time(result.frame, self._time)
-        found = self._link(result.detections, time, result.frame.image, known)
+        links = self.link(result.detections, time, result.frame.image, known)
+        found = _with_ids(result.detections, links)
         return replace(result, detections=found, extras={**result.extras, 'starts': self._starts})
 
     def __call__(self, result: Result) -> Result:

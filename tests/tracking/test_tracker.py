@@ -71,6 +71,16 @@ def test_a_track_keeps_one_class_and_a_second_guess_gets_none():
     assert sorted(zip(tracked.track_ids, tracked.names, strict=True)) == [(1, 'car'), (2, 'person')]
 
 
+def test_a_lost_track_does_not_take_turns_with_a_live_one_whose_class_flickers():
+    gone = [found([body(200, 100, 60, 100)], labels=2)] * 5 + [[]] * 30
+    cars = [body(200, 60 + 10 * i, 60, 100) for i in range(20)]
+    frames = [found([car], labels=1) for car in cars[:4]]
+    frames += [
+        found([car] * 2, [0.7, 0.5], [1 + i % 2, 2 - i % 2]) for i, car in enumerate(cars[4:])
+    ]
+    assert ids_of(gone + frames)[-16:] == [[2, -1]] * 16
+
+
 def test_colours_tell_apart_two_who_changed_places_unseen():
     pair, seen = found([body(100, 200), body(125, 200)]), {}
     image = np.zeros((480, 640, 3), np.uint8)
