@@ -29,6 +29,7 @@ class _CocoAnnotations(CocoPolygonDataset):
 
     def _locate(self, file: CocoFile) -> list[Path]:
         folder = file.find_folder(file.likely_folders()) or file.path.parent
+        self.data_prefix = dict(img=str(folder))  # Calibrations are found from there too.
         return [folder / name for name in file.file_names]
 
     def _size(self, path: Path, image: dict[str, Any]) -> tuple[int, int]:

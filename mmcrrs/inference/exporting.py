@@ -13,7 +13,7 @@ from torch import Tensor
 from ..checkpoints.format import CHECKPOINT_FORMAT
 from ..errors import InputError, naming
 from ..files import atomic_path
-from ..models.backbones import HubBackbone
+from ..models.interfaces import Transformer
 from ..outputs import check_outputs
 from .network import StarNetwork, load_network
 from .onnx_network import OUTPUTS, OnnxNetwork, require
@@ -110,7 +110,7 @@ def export_onnx(
     check_outputs([Path(out)], [Path(checkpoint)], overwrite)
     onnx = require('onnx')
     network, settings = load_network(checkpoint, allow_types, top_k)
-    if isinstance(backbone := network.detector.backbone, HubBackbone):
+    if isinstance(backbone := network.detector.backbone, Transformer):
         backbone.bfloat16 = False  # The file computes in float32.
     elif int8:
         raise InputError(f'{checkpoint}: --int8 is for models with a DINOv2 backbone')

@@ -1,4 +1,4 @@
-"""What training asks of a model's parts beyond MMDetection's own interface. Each is optional."""
+"""What mmcrrs asks of a model's parts beyond MMDetection's own interface. Each is optional."""
 
 from typing import Any, Protocol, runtime_checkable
 
@@ -24,6 +24,19 @@ class Downloads(Protocol):
 
     architecture: dict[str, Any]
     _is_init: bool
+
+
+@runtime_checkable
+class Transformer(Protocol):
+    """A backbone that works on patches. It chooses its own precision, and can go into 8 bits.
+
+    Attributes:
+        patch: the side of a patch in pixels.
+        bfloat16: whether it uses that on a CPU that has it.
+    """
+
+    patch: int
+    bfloat16: bool
 
 
 @runtime_checkable

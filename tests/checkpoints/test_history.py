@@ -191,9 +191,8 @@ def test_12_bit_images_train_the_same_model_which_keeps_their_scale(
     torch.testing.assert_close(ours['state_dict'], theirs['state_dict'])
     inferencer = PolygonInferencer(tmp_path, 'cpu')
     night = read_image(scenes / 'rgb_images/00001_FV.png') // 16
-    framed = [
-        inferencer.pipeline(image)[0].image for image in (night, night.astype(np.uint16) << 4)
-    ]
+    predictor = inferencer.predictor()
+    framed = [predictor(image).frame.image for image in (night, night.astype(np.uint16) << 4)]
     assert inferencer.settings.bit_depth == 12 and np.array_equal(*framed)
 
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -9,7 +10,7 @@ from painted import CLASSES, painted_ious, write_painted_set
 from pycocotools.coco import COCO
 from support import tool
 
-from mmcrrs.apis import load_config
+from mmcrrs.apis import load_config, score_predictions
 from mmcrrs.cameras.calibration import read_lens
 from mmcrrs.cameras.lens import WOODSCAPE_FRONT
 from mmcrrs.data_tools.make_config import make_config
@@ -43,6 +44,13 @@ def records(root):
 
 def files(root):
     return {path.relative_to(root): path.read_bytes() for path in root.rglob('*.*')}
+
+
+def test_a_saved_file_is_scored_against_it_with_its_lens(source, tmp_path):
+    warp_dataset(source, tmp_path / 'out', width=320)
+    found = shutil.copy(truth := tmp_path / 'out/val.json', tmp_path / 'found.json')
+    edit(found, lambda content: [a.update(score=1) for a in content['annotations']])
+    assert score_predictions(found, truth)['polygon/mAP'] == 1
 
 
 def test_both_readers_find_the_painted_shapes(source, tmp_path, capsys):
