@@ -1,10 +1,12 @@
 """Running the scripts that come with MMDetection, such as `browse_dataset.py`, on our configs."""
 
+import multiprocessing
 import os
 import runpy
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +58,8 @@ def run_mmdet_tool(name: str, arguments: Sequence[str]) -> None:
     with (
         _only_images_of(results[0]) if results and script.stem in _PAIRING else nullcontext(),
         counting_refiners() if script.stem == 'get_flops' else nullcontext(),
+        # Where processes are not forked, a pool's would import MMDetection without mmcrrs.
+        swapped(multiprocessing, 'Pool', ThreadPool) if script.stem in _PAIRING else nullcontext(),
         swapped(sys, 'argv', [str(script), *arguments]),
         swapped(mmdet.datasets, 'get_loading_pipeline', _loading_pipeline),
     ):

@@ -1,5 +1,6 @@
 """MMDetection's own scripts, started by tools/mmdet_tool.py."""
 
+import os
 import re
 import runpy
 import sys
@@ -68,7 +69,8 @@ def test_browse_dataset_draws_the_outlines(own, tmp_path):
     assert not changed[25:35, 32:41].any()  # The corner that a box would have.
 
 
-def test_the_tools_that_read_predictions(own, tmp_path):
+def test_the_tools_that_read_predictions(own, tmp_path, monkeypatch):
+    monkeypatch.delattr(os, 'fork')  # As on Windows. macOS and Python 3.14 do not use it either.
     run('confusion_matrix', own / 'own.py', own / 'out.pkl', tmp_path)
     assert Image.open(tmp_path / 'confusion_matrix.png').width > 50
     run('analyze_results', own / 'own.py', own / 'out.pkl', tmp_path, '--topk', 1)
