@@ -30,7 +30,7 @@ def without_tf32() -> Iterator[None]:
     cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
     # From torch 2.9 on, reading the old setting raises if a program has used the new one.
     convolutions, name, value = (
-        (cudnn.conv, 'fp32_precision', 'ieee')  # type: ignore[attr-defined]
+        (cudnn.conv, 'fp32_precision', 'ieee')
         if hasattr(cudnn, 'conv')
         else (cudnn, 'allow_tf32', False)
     )
