@@ -61,7 +61,7 @@ def main(argv: list[str] | None = None) -> None:
     else:
         command = ['make_config', args.out, str(out.with_suffix('.py'))]
     print(f'{summary}\nWrote {summary.images} images to {args.out}. Next:')
-    print(f'  mim run mmcrrs {shlex.join(command)}')
+    print(f'  mmcrrs {shlex.join(command)}')
 
 
 if __name__ == '__main__':

@@ -39,7 +39,7 @@ def main(argv: list[str] | None = None) -> None:
     print(make_config(**vars(args)))
     config = shlex.quote(args.out)
     print(f'Wrote {args.out}. Next, check the data and train:')
-    print(f'  mim run mmcrrs inspect_dataset {config}\n  mim train mmcrrs {config}')
+    print(f'  mmcrrs inspect_dataset {config}\n  mmcrrs train {config}')
 
 
 if __name__ == '__main__':

@@ -37,7 +37,7 @@ def main(argv: list[str] | None = None) -> None:
     files = shlex.join([args.out, str(Path(args.out).with_suffix('.py'))])
     if report.sheet:
         print(f'Look at the worst in {report.sheet}.')
-    print(f'Next:\n  mim run mmcrrs make_config {files}')
+    print(f'Next:\n  mmcrrs make_config {files}')
 
 
 if __name__ == '__main__':

@@ -116,5 +116,5 @@ def refuse_boxes(
         raise InputError(
             f'{len(boxes)} object(s) have a box and no outline, first in '
             f'{images.get(boxes[0]["image_id"])}. A model would learn to draw boxes, so outline '
-            f'them:\n  mim run mmcrrs outline_boxes {shlex.join(map(str, words))}'
+            f'them:\n  mmcrrs outline_boxes {shlex.join(map(str, words))}'
         )

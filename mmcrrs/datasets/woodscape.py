@@ -24,8 +24,8 @@ Download "RGB images" and "Instance annotations" from https://woodscape.valeo.co
     {root}/instance_annotations/
     {root}/calibration_data/  (optional)
 or point --data-root at your copy. To try synthetic scenes first, run `make demo` in a checkout, or
-    mim run mmcrrs make_demo_data data/demo --width 320
-    mim train mmcrrs demo.py"""
+    mmcrrs make_demo_data data/demo --width 320
+    mmcrrs train demo.py"""
 
 
 class Frames(NamedTuple):

@@ -116,5 +116,5 @@ class ConsoleHook(Hook):
         lines.append(f'Best checkpoint: {best}' + ('' if score is None else f' (AP {score:.3f})'))
         if isinstance(head_of(runner), MultiPointYOLOXHead):
             lines.append('To find objects in an image, a folder or a video:')
-            lines.append(f'  mim run mmcrrs predict {shlex.quote(str(best))} IMAGES --out-dir out')
+            lines.append(f'  mmcrrs predict {shlex.quote(str(best))} IMAGES --out-dir out')
         runner.logger.info('\n'.join(lines))

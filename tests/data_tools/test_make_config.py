@@ -71,7 +71,7 @@ def test_it_works_from_any_folder_and_after_the_data_moves(tmp_path, monkeypatch
     write_data(tmp_path / "it's {{ fileDirname }}")
     monkeypatch.chdir(tmp_path / "it's {{ fileDirname }}")
     support.tool('make_config').main(['coco.json', '../my config.py', '--classes', 'car'])
-    assert "mim train mmcrrs '../my config.py'" in capsys.readouterr().out
+    assert "mmcrrs train '../my config.py'" in capsys.readouterr().out
     monkeypatch.chdir(tmp_path)
     assert len(Path('my config.py').read_text().splitlines()) <= 13
     cfg = load_config('my config.py')
