@@ -13,7 +13,7 @@ from ..models.backbones import HubBackbone
 from ..models.refiners import ContourRefiner, RayRefiner
 from .network import StarNetwork
 from .quick.backbone import QuickBackbone
-from .quick.layers import DirectConv, RingLayer
+from .quick.layers import DirectConv, RingLayer, sample_features
 from .quick.products import has_kernels
 
 _DTYPES = {False: torch.float32, True: torch.bfloat16}
@@ -41,7 +41,7 @@ def _replace_layers(detector: Any, convolutions: torch.dtype, tokens: torch.dtyp
         for level, conv in enumerate(last):
             last[level] = DirectConv(conv, False, torch.float32)
     if type(refiner := head.refiner) in (ContourRefiner, RayRefiner) and has_kernels():
-        refiner.embed = RingLayer(refiner.embed)
+        refiner.embed, refiner.sample = RingLayer(refiner.embed), sample_features
         refiner.mix = nn.ModuleList(map(RingLayer, refiner.mix))
 
 

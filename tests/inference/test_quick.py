@@ -6,8 +6,9 @@ import torch
 from torch.nn import functional
 
 from mmcrrs.inference.quick import products
-from mmcrrs.inference.quick.layers import DirectConv, RingLayer
+from mmcrrs.inference.quick.layers import DirectConv, RingLayer, sample_features
 from mmcrrs.inference.quick.products import ACTIVATIONS, Context, Product, Windows
+from mmcrrs.models.refiners import base
 from mmcrrs.models.refiners.base import along_ring
 
 
@@ -76,3 +77,14 @@ def test_the_layers_that_replace_others_give_the_same(way):
     conv, maps = torch.nn.Conv2d(5, 7, 3, 2, 1), torch.randn(2, 5, 9, 12)
     found = DirectConv(conv, True, torch.float32)(maps)
     torch.testing.assert_close(found, functional.silu(conv(maps)))
+
+
+@pytest.mark.parametrize('layout', [torch.channels_last, torch.contiguous_format])
+def test_samples_are_grid_samples_also_outside_the_map(layout):
+    torch.manual_seed(0)
+    maps = torch.randn(3, 5, 9, 12).contiguous(memory_format=layout)[:, :, 1:-1, 1:-1]
+    points, image = 16 * torch.rand(6, 200, 2) - 3, torch.arange(6) % 3
+    points[0, :2] = torch.tensor([[1e30, -torch.inf], [9.5, 6.5]])
+    expected = base.sample_features(maps, points.clamp(-99, 99), image)
+    torch.testing.assert_close(sample_features(maps, points, image), expected)
+    assert sample_features(maps, points * torch.nan, image).shape == expected.shape

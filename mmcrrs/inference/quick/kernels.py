@@ -269,6 +269,29 @@ def _remember(inputs: np.ndarray, places: np.ndarray, keys: np.ndarray, values: 
                 values[head, i // COLUMNS, place, i % COLUMNS] = inputs[row, 2, head, i]
 
 
+def _sample(maps: np.ndarray, points: np.ndarray, image: np.ndarray, out: np.ndarray) -> None:
+    """As `sample_features`, for maps (B, H, W, C) in which a cell's channels lie together."""
+    _, height, width, channels = maps.shape
+    for n in range(out.shape[0]):
+        for k in range(out.shape[1]):
+            x = min(max(points[n, k, 0] - _F(0.5), _F(0)), _F(width - 1))
+            y = min(max(points[n, k, 1] - _F(0.5), _F(0)), _F(height - 1))
+            # Limited again as whole numbers, so that NaN cannot lead outside the map.
+            column, row = min(max(np.int32(x), 0), width - 1), min(max(np.int32(y), 0), height - 1)
+            first = maps.ctypes.data + image[n] * maps.strides[0]
+            first += row * maps.strides[1] + column * maps.strides[2]
+            right, down = (
+                maps.strides[2] * (column < width - 1),
+                maps.strides[1] * (row < height - 1),
+            )
+            a, b = _floats(first, channels), _floats(first + right, channels)
+            c, d = _floats(first + down, channels), _floats(first + down + right, channels)
+            across, along = x - _F(column), y - _F(row)
+            for i in range(channels):
+                upper, lower = a[i] + across * (b[i] - a[i]), c[i] + across * (d[i] - c[i])
+                out[n, k, i] = upper + along * (lower - upper)
+
+
 def _kept(compiler: Callable[..., Any], signature: Any, function: Any, **options: Any) -> Any:
     try:
         return compiler(signature, cache=True, **_OPTIONS, **options)(function)
@@ -287,3 +310,10 @@ def remember() -> Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Non
     """`_remember`, compiled."""
     inputs, panels = types.float32[:, :, :, :], types.float32[:, :, :, ::1]
     return _kept(numba.njit, (inputs, types.int64[::1], panels, panels), _remember, nogil=True)
+
+
+@cache
+def sample() -> Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]:
+    """`_sample`, compiled."""
+    maps, rows = types.float32[:, :, :, :], types.float32[:, :, ::1]
+    return _kept(numba.njit, (maps, rows, types.int64[::1], rows), _sample, nogil=True)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from . import kernels
 from .products import ACTIVATIONS, Product, Windows
 
 
@@ -57,3 +58,13 @@ class RingLayer(nn.Module):
         starts = np.arange(rings * vertices).reshape(rings, -1)[:, : vertices - offsets[-1]]
         out = self.product(x.flatten(0, 1), Windows(starts.ravel(), offsets))
         return out.view(*starts.shape, -1)
+
+
+def sample_features(maps: Tensor, points: Tensor, image: Tensor) -> Tensor:
+    """The refiners' function of this name. `grid_sample` reads one channel at a time."""
+    cells = maps.permute(0, 2, 3, 1)
+    cells = cells if cells.stride(3) == 1 else cells.contiguous()
+    out = torch.empty(*points.shape[:2], cells.shape[3])
+    arrays = cells, points.contiguous(), image.contiguous(), out
+    kernels.sample()(*(own.detach().numpy() for own in arrays))
+    return out

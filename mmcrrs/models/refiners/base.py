@@ -23,6 +23,10 @@ MAX_PASSES = 4
 class Refiner(nn.Module):
     """The head builds one with its own `in_channels` and finest `stride`."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.sample = sample_features  # `speed_up` has a quicker one.
+
     def terms(
         self, maps: Sequence[Tensor], found: Predictions, targets: Targets, positives: Assignment
     ) -> dict[str, Tensor]:

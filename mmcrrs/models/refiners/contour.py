@@ -21,7 +21,6 @@ from .base import (
     jittered,
     mix_along_ring,
     projection,
-    sample_features,
     with_rows,
 )
 
@@ -119,7 +118,7 @@ class ContourRefiner(Refiner):
         """The rings (n, V, 2) after each pass, and the logit (n,) of the last ones' IoU."""
         edges, stride = self._edge_map(maps)
         centre = stars[:, None, :2]
-        own = self.identify(sample_features(maps[0].float(), centre / self.stride, image))
+        own = self.identify(self.sample(maps[0].float(), centre / self.stride, image))
         rings, history = star_to_polygon(stars), []
         for number in range(self.passes):
             rings = resample(rings.detach(), self.vertices)
@@ -128,7 +127,7 @@ class ContourRefiner(Refiner):
             tangent = tangents(rings)
             normal = torch.stack([tangent[..., 1], -tangent[..., 0]], 2)
             points = rings[:, :, None] + (radius * normal)[:, :, None] * self.stops[:, None]
-            samples = sample_features(edges, points.flatten(1, 2) / stride, image)
+            samples = self.sample(edges, points.flatten(1, 2) / stride, image)
             bend = (rings.roll(1, 1) + rings.roll(-1, 1) - 2 * rings) * normal * 8 / radius
             inputs = [
                 samples.reshape(-1, self.vertices, self.embed.in_features - 7),

@@ -21,7 +21,6 @@ from .base import (
     jittered,
     mix_along_ring,
     projection,
-    sample_features,
     with_rows,
 )
 
@@ -77,7 +76,7 @@ class RayRefiner(Refiner):
         centre, radii, rays = stars[:, None, :2], stars[:, 2:, None], int(stars.shape[1]) - 2
         directions = device_directions(rays, stars.dtype, stars.device)
         along = ((radii * self.stops)[..., None] * directions[:, None]).flatten(1, 2)
-        samples = sample_features(maps, torch.cat([centre, centre + along], 1) / self.stride, image)
+        samples = self.sample(maps, torch.cat([centre, centre + along], 1) / self.stride, image)
         log_radii = radii.log()
         size = log_radii.mean(1, keepdim=True)
         inputs = [
