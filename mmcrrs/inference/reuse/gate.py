@@ -16,7 +16,9 @@ MAX_AGE = 60.0
 # enough if that stands out from the noise, and from the drift of the light in the cells `AROUND`.
 LEAST, MOST, AROUND = 0.02, 0.07, (21, 21)
 # Noise is up to this many times the upper quartile of the patches' changes, or this many levels.
-NOISE_FACTOR, FLOOR = 2.0, 2
+NOISE_FACTOR, FLOOR = 2.5, 2
+# Noise passes that in lone patches, so a faint change takes this many of 3x3.
+COMPANY = 3
 # From this share of its patches on, all of a view is redone: the rest has lost its context.
 ALL_FROM = 0.5
 # Once a part of an object has changed, its other patches are redone at this age in seconds.
@@ -76,8 +78,14 @@ class Gate:
             noise.append(local[-1][~flat | plain[-1].any(2)])
         usual = np.percentile(np.concatenate([*noise, np.zeros((1, 3))]), 75, 0)
         threshold = np.maximum(NOISE_FACTOR * usual, least)
-        pairs = zip(plain, local, strict=True)
-        return [((step > most) | (np.minimum(step, own) > threshold)).any(2) for step, own in pairs]
+        changed = []
+        for step, own in zip(plain, local, strict=True):
+            faint = (np.minimum(step, own) > threshold).any(2).view(np.uint8)
+            company = cv2.boxFilter(
+                faint, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT
+            )
+            changed.append((step > most).any(2) | (faint * company >= COMPANY))
+        return changed
 
     def _due(self, time: float) -> list[np.ndarray]:
         """For each view, the rows whose turn it is. They take turns, so that no frame gets all."""
