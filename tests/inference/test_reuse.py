@@ -176,13 +176,25 @@ def test_a_change_too_faint_for_the_gate_shows_within_the_stated_age():
     assert network.pictures == 2
 
 
-def test_all_of_an_object_is_redone_soon_after_a_part_of_it_has_changed():
+@pytest.mark.parametrize('x', [104, 160])
+def test_all_of_an_object_is_redone_once_after_a_change_in_it_or_near_it(x):
     network, waving = Patchwise(), scene(100)
-    waving[96:104, 104:112] += 40
-    shares = watch([scene(100)] + [waving] * 8, network, fps=4 / SETTLE) * WIDTH * HEIGHT / 256
+    waving[96:104, x : x + 8] += 40
+    shares = watch([scene(100)] + [waving] * 8, network, fps=100) * WIDTH * HEIGHT / 256
     assert shares[1] == 1
-    assert shares[4] >= 14
-    assert not shares[5:].any()
+    assert shares[SETTLE] >= 14
+    assert not shares[SETTLE + 1 :].any()
+
+
+def test_the_plain_inside_of_a_moving_object_is_redone_with_its_edges():
+    network, frames = Patchwise(), [GROUND.copy(), GROUND.copy()]
+    for frame, x in zip(frames, (100, 106), strict=True):
+        frame[100:190, x : x + 90] = 220, 120, 120
+    predictor = Predictor(Model(network, SETTINGS), views='whole')
+    for time, frame in enumerate(frames):
+        predictor(pixels(frame), time / FPS)
+    assert network.memory.masks[0][7:11, 6:12].all()
+    assert network.memory.masks[0].sum() < 45
 
 
 def test_photos_and_the_option_compute_everything():

@@ -17,12 +17,15 @@ MAX_AGE = 60.0
 LEAST, MOST, AROUND = 0.02, 0.07, (21, 21)
 # Noise is up to this many times the upper quartile of the patches' changes, or this many levels.
 NOISE_FACTOR, FLOOR = 2.5, 2
-# Noise passes that in lone patches, so a faint change takes this many of 3x3.
+# Noise passes that in lone patches, so faint changes count only around this many of 3x3 patches.
 COMPANY = 3
 # From this share of its patches on, all of a view is redone: the rest has lost its context.
 ALL_FROM = 0.5
-# Once a part of an object has changed, its other patches are redone at this age in seconds.
-SETTLE = 1.0
+# After a change in an object or this many patches from it, all its patches are redone once they are
+# this many frames old. What was computed beside a person can look like one when they have gone.
+NEAR, SETTLE = 2, 3
+# If this share of an object has changed, its inside is redone at once: a plain one shows no motion.
+MOVING = 0.25
 _SIDE = PATCH // CELL
 
 
@@ -31,26 +34,36 @@ def _patch_maxima(cells: np.ndarray) -> np.ndarray:
     return cv2.dilate(cells, np.ones((_SIDE, _SIDE), np.uint8), anchor=(0, 0))[::_SIDE, ::_SIDE]
 
 
+def _neighbours(patches: np.ndarray) -> np.ndarray:
+    """How many of the 3x3 patches around each are set."""
+    counted = patches.view(np.uint8)
+    return cv2.boxFilter(counted, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT)
+
+
 class _View:
-    """Each patch's cells as they were computed, when that was, and when it last changed."""
+    """Each patch's cells as they were computed, and the frames since then and since it changed."""
 
-    def __init__(self, cells: np.ndarray, time: float) -> None:
+    def __init__(self, cells: np.ndarray) -> None:
         self.cells = cells.copy()
-        self.computed = np.full(_patch_maxima(cells).shape[:2], time, float)
-        self.changed = self.computed.copy()
+        self.age, self.calm = np.zeros((2, *_patch_maxima(cells).shape[:2]), np.int64)
 
-    def unsettled(self, boxes: np.ndarray, time: float) -> np.ndarray:
-        """The patches of these objects that were computed before another of theirs changed."""
-        patches = np.zeros(self.computed.shape, bool)
+    def unsettled(self, changed: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """Count a frame, and give those patches of these objects that are to be redone."""
+        self.age += 1
+        self.calm = np.where(changed, 0, self.calm + 1)
+        patches = np.zeros(changed.shape, bool)
         for x1, y1, x2, y2 in (boxes.clip(0, 1e6) // PATCH).astype(int):
             box = np.s_[y1 : y2 + 1, x1 : x2 + 1]
-            patches[box] |= self.computed[box] < self.changed[box].max(initial=-np.inf)
-        return patches & (time - self.computed >= SETTLE)
+            near = self.calm[max(y1 - NEAR, 0) : y2 + NEAR + 1, max(x1 - NEAR, 0) : x2 + NEAR + 1]
+            patches[box] |= self.age[box] >= max(near.min(initial=self.age.max()) + 1, SETTLE)
+            if changed[box].sum() > MOVING * changed[box].size:
+                patches[y1 + 1 : y2, x1 + 1 : x2] = True
+        return patches
 
-    def renew(self, patches: np.ndarray, cells: np.ndarray, time: float) -> None:
+    def renew(self, patches: np.ndarray, cells: np.ndarray) -> None:
         mask = patches.repeat(_SIDE, 0).repeat(_SIDE, 1)[: cells.shape[0], : cells.shape[1]]
         cv2.copyTo(cells, mask.astype(np.uint8), self.cells)
-        self.computed[patches] = time
+        self.age[patches] = 0
 
 
 class Gate:
@@ -80,16 +93,14 @@ class Gate:
         threshold = np.maximum(NOISE_FACTOR * usual, least)
         changed = []
         for step, own in zip(plain, local, strict=True):
-            faint = (np.minimum(step, own) > threshold).any(2).view(np.uint8)
-            company = cv2.boxFilter(
-                faint, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT
-            )
-            changed.append((step > most).any(2) | (faint * company >= COMPANY))
+            strong, faint = (step > most).any(2), (np.minimum(step, own) > threshold).any(2)
+            sure = strong | (faint & (_neighbours(faint) >= COMPANY))
+            changed.append(strong | (faint & (_neighbours(sure) > 0)))
         return changed
 
     def _due(self, time: float) -> list[np.ndarray]:
         """For each view, the rows whose turn it is. They take turns, so that no frame gets all."""
-        rows = [len(view.computed) if self.patchwise else 1 for view in self.views]
+        rows = [len(view.age) if self.patchwise else 1 for view in self.views]
         turns = np.arange(sum(rows)) / sum(rows)
         before, now = (np.floor(when / MAX_AGE - turns) for when in (self.time, time))
         return np.split((before != now)[:, None], np.cumsum(rows)[:-1])
@@ -106,16 +117,15 @@ class Gate:
         """
         cells = [cv2.cvtColor(own, cv2.COLOR_BGR2YCrCb) for own in thumbnails]
         if not self.views:
-            self.views, self.time = [_View(own, time) for own in cells], time
-            return {n: np.ones(view.computed.shape, bool) for n, view in enumerate(self.views)}
+            self.views, self.time = [_View(own) for own in cells], time
+            return {n: np.ones(view.age.shape, bool) for n, view in enumerate(self.views)}
         chosen = {}
         steps = zip(self.views, self._changed(cells), self._due(time), strict=True)
         for number, (view, changed, due) in enumerate(steps):
-            view.changed[changed] = time
-            patches = changed | due | view.unsettled(objects[number], time)
+            patches = changed | due | view.unsettled(changed, objects[number])
             if patches.any():
                 patches |= not self.patchwise or patches.mean() >= ALL_FROM
-                view.renew(patches, cells[number], time)
+                view.renew(patches, cells[number])
                 chosen[number] = patches
         self.time = time
         return chosen

@@ -5,7 +5,7 @@ convolution keeps its output, and redoes the cells whose windows hold a change.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -20,28 +20,56 @@ from ...models.head import MultiPointYOLOXHead
 from ..quick.layers import DirectConv
 from ..quick.products import Windows
 
+# For each size of window, how far down and to the right its cells are from its middle.
+_WINDOWS = {size: np.indices((size, size)).reshape(2, -1) - size // 2 for size in (1, 3)}
 # Gives the channels (..., C) at some rows and columns (...). One step outside a map they are zero.
 Reader = Callable[[np.ndarray, np.ndarray], Tensor]
 
 
-@dataclass(frozen=True)
+class Change:
+    """The cells of a map that may differ from the last frame's, as a mask (rows, columns).
+
+    Many layers share one, so it keeps what they work out from it.
+    """
+
+    def __init__(self, mask: np.ndarray) -> None:
+        self.mask = mask
+        self._grown: dict[int, Change] = {}
+
+    @cached_property
+    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their rows and columns."""
+        return np.divmod(np.flatnonzero(self.mask), self.mask.shape[1])
+
+    @cached_property
+    def places(self) -> Tensor:
+        """Where they are in a map that has a border, counted row by row."""
+        y, x = self.cells
+        return torch.from_numpy((y + 1) * (self.mask.shape[1] + 2) + x + 1)
+
+    def grown(self, stride: int) -> 'Change':
+        """What they change in the output of a 3x3 layer."""
+        if stride not in self._grown:
+            mask = cv2.dilate(self.mask.view(np.uint8), np.ones((3, 3), np.uint8))
+            self._grown[stride] = Change(mask[::stride, ::stride] > 0)
+        return self._grown[stride]
+
+
 class KeptMap:
     """One picture's map.
 
     Attributes:
-        changed: (rows, columns), the cells that may differ from the last frame's.
         outputs: each convolution's. It lasts from frame to frame.
-        source: the values (rows, columns, C), or else how to read them from other maps. Values
-            need a border of zeros around them to go through a 3x3 layer.
+        source: the values (rows, columns, C), or else a `Reader` of other maps. Values need a
+            border of zeros around them to go through a 3x3 layer.
     """
 
-    changed: np.ndarray
-    outputs: dict[DirectConv, Tensor]
-    source: Any
+    def __init__(self, change: Change, outputs: dict[DirectConv, Tensor], source: Any) -> None:
+        self.change, self.outputs, self.source = change, outputs, source
 
     @property
     def _border(self) -> int:
-        return (self.source.shape[0] - len(self.changed)) // 2
+        return (self.source.shape[0] - len(self.change.mask)) // 2
 
     @property
     def tensor(self) -> Tensor:
@@ -62,34 +90,28 @@ class KeptMap:
         return self.source.flatten(0, 1).index_select(0, places).view(*y.shape, -1)
 
     def convolved(self, conv: DirectConv) -> 'KeptMap':
-        """What the convolution gives. It computes every cell only the first time."""
-        channels, _, size, _ = conv.weight.shape
-        stride, window = conv.geometry[1][0], np.ones((size, size), np.uint8)
-        changed = cv2.dilate(self.changed.view(np.uint8), window)[::stride, ::stride] > 0
-        height, width = changed.shape
+        """What a 1x1 or 3x3 convolution gives. It computes every cell only the first time."""
+        (channels, _, size, _), stride = conv.weight.shape, conv.geometry[1][0]
+        change = self.change if size == 1 else self.change.grown(stride)
         if conv not in self.outputs:
-            self.outputs[conv] = torch.zeros(height + 2, width + 2, channels)
-            changed[:] = True
-        result = replace(self, changed=changed, source=self.outputs[conv])
-        if not len(cells := np.flatnonzero(changed)):
-            return result
-        y, x = np.divmod(cells, width)
-        down, right = np.indices(window.shape).reshape(2, -1) - size // 2
+            change = Change(np.ones_like(change.mask))
+            self.outputs[conv] = torch.zeros(*np.add(change.mask.shape, 2), channels)
+        y, x = (stride * own for own in change.cells)
+        down, right = _WINDOWS[size]
         if callable(self.source):
-            windows = self.read(stride * y[:, None] + down, stride * x[:, None] + right)
-            new = conv.on_windows(windows.flatten(1))
+            new = conv.on_windows(self.read(y[:, None] + down, x[:, None] + right).flatten(1))
         else:
-            starts, row = self._places(stride * y, stride * x), self.source.shape[1]
-            new = conv.on_windows(self.source.flatten(0, 1), Windows(starts, down * row + right))
-        result.source.flatten(0, 1).index_copy_(0, torch.from_numpy(result._places(y, x)), new)
-        return result
+            windows = Windows(self._places(y, x), down * self.source.shape[1] + right)
+            new = conv.on_windows(self.source.flatten(0, 1), windows)
+        self.outputs[conv].flatten(0, 1).index_copy_(0, change.places, new)
+        return KeptMap(change, self.outputs, self.outputs[conv])
 
     def _made(self, changed: np.ndarray, read: Reader) -> 'KeptMap':
-        return replace(self, changed=changed, source=read)
+        return KeptMap(Change(changed), self.outputs, read)
 
     def _doubled(self, scale_factor: float, mode: str, **_: object) -> 'KeptMap':
         assert (scale_factor, mode) == (2, 'nearest')
-        changed = self.changed.repeat(2, 0).repeat(2, 1)
+        changed = self.change.mask.repeat(2, 0).repeat(2, 1)
         return self._made(changed, lambda y, x: self.read(y >> 1, x >> 1))
 
     def _shuffled(self, factor: int) -> 'KeptMap':
@@ -100,16 +122,16 @@ class KeptMap:
             which = torch.from_numpy(2 * (y & 1) + (x & 1))[..., None, None]
             return quarters.gather(-1, which.expand(*quarters.shape[:-1], 1))[..., 0]
 
-        return self._made(doubled.changed, read)
+        return self._made(doubled.change.mask, read)
 
     @staticmethod
     def _joined(parts: Sequence['KeptMap'], axis: int) -> 'KeptMap':
         assert axis == 1
-        changed = np.any([part.changed for part in parts], 0)
+        changed = np.any([part.change.mask for part in parts], 0)
         return parts[0]._made(changed, lambda *at: torch.cat([p.read(*at) for p in parts], -1))
 
     def __add__(self, other: 'KeptMap') -> 'KeptMap':
-        changed = self.changed | other.changed
+        changed = self.change.mask | other.change.mask
         return self._made(changed, lambda *at: self.read(*at) + other.read(*at))
 
     def contiguous(self, *_: object, **__: object) -> 'KeptMap':

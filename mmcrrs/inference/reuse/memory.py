@@ -14,7 +14,7 @@ from ...models.postprocess import Decoded
 from ...models.refiners import ContourRefiner
 from ..quick.backbone import Task, Tokens
 from ..quick.layers import DirectConv
-from .maps import KeptMap, takes_kept_maps
+from .maps import Change, KeptMap, takes_kept_maps
 from .refining import KeptRings
 
 # Several views' patches go through the backbone together, up to about this many.
@@ -38,10 +38,10 @@ class _View:
     def decode(self, task: Task, bordered: Tensor) -> Decoded:
         """Its priors, once the backbone has done the task."""
         detector, head = self.detector, self.detector.bbox_head
-        pixels = task.patches.repeat(STRIDE, 0).repeat(STRIDE, 1)
+        pixels = task.patches.repeat(STRIDE, 1).repeat(STRIDE, 0)
         inputs = (
-            KeptMap(task.patches, self.outputs, detector.backbone.feature_map(task)),
-            KeptMap(pixels, self.outputs, bordered),
+            KeptMap(Change(task.patches), self.outputs, detector.backbone.feature_map(task)),
+            KeptMap(Change(pixels), self.outputs, bordered),
         )
         if task.patches.all() or not self.in_parts:  # As quick as for a single image.
             self._forget()
@@ -91,7 +91,7 @@ class PatchMemory:
         self.detector.backbone.update([task for _, task, _ in group])
         return [view.decode(task, bordered) for view, task, bordered in group]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def candidates(
         self, pictures: Sequence[np.ndarray], patches: Mapping[int, np.ndarray], least: float
     ) -> list[Detections]:

@@ -50,9 +50,9 @@ class KeptRings:
         priors = np.flatnonzero(scores.numpy())
         stars = stars[0, priors]
         _, new, old = np.intersect1d(priors, self.priors, True, True)
-        same = (stars[new] == self.stars[old]).all(1).numpy() & ~self._touched(maps[-1].changed)[
-            old
-        ]
+        same = (stars[new] == self.stars[old]).all(1).numpy() & ~self._touched(
+            maps[-1].change.mask
+        )[old]
         new, old = new[same], old[same]
         rings, quality = torch.empty(len(priors), *self.rings.shape[1:]), torch.empty(len(priors))
         reach = np.empty((len(priors), 4))
