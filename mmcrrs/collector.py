@@ -6,6 +6,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# Whether the program has frozen objects of its own. Asking walks through them all.
+_has_frozen = False
+
 
 @contextmanager
 def collector_paused(lasting: bool = False) -> Iterator[None]:
@@ -14,12 +17,13 @@ def collector_paused(lasting: bool = False) -> Iterator[None]:
     Args:
         lasting: they will stay, so they go straight to the generation that is seldom scanned.
     """
+    global _has_frozen
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if lasting and not gc.get_freeze_count():
+        if lasting and not (_has_frozen := _has_frozen or bool(gc.get_freeze_count())):
             gc.freeze()
             gc.unfreeze()
         if was_enabled:

@@ -28,6 +28,7 @@ WHOLE_CLIP = 10
 _MAX_USUAL = 0.25
 _BLOCK = 1 << 22  # How many pairs are compared at a time.
 _ROBOFLOW = re.compile(r'(_[a-z]{3,4})?\.rf\.[0-9a-z]+.*')
+_WOODSCAPE = re.compile(r'(?<![^/])(\d{1,9})_(fv|rv|mvl|mvr)(?=\.\w+$)')
 _ADDED_WORD = re.compile(r'[ _.-]+(?=[a-z])')
 
 
@@ -128,6 +129,17 @@ class Signatures:
             yield start, self.among(slice(start, start + step), slice(start, None), other)
 
 
+def _stretch(frame: re.Match[str]) -> str:
+    """The name under which a WoodScape frame is split, which neighbouring numbers share.
+
+    They can show one moment from four cameras, and so look nothing alike. The first stretches are
+    short, so that a small set can be split too.
+    """
+    number = int(frame[1])
+    length = 1 if number < 16 else 4 if number < 120 else 40
+    return f'{length} from {number // length}'
+
+
 class Album:
     """Pictures in the natural order of their names, in which `frame_9` is before `frame_10`.
 
@@ -138,6 +150,7 @@ class Album:
 
     def __init__(self, pictures: Sequence[Picture]) -> None:
         names = [fold(picture.name).replace('\\', '/') for picture in pictures]
+        names = [_WOODSCAPE.sub(_stretch, name) for name in names]
         self.order = sorted(
             range(len(names)), key=lambda index: (natural_key(names[index]), names[index])
         )
@@ -208,7 +221,7 @@ def _join_alike(album: Album) -> Links:
         for index in np.flatnonzero(near).tolist():
             faint.join([index, index + apart])
     # No chance makes four in a row each like the next: that is a camera on the move.
-    for index in np.flatnonzero(near[:-2] & near[1:-1] & near[2:]):
+    for index in np.flatnonzero(near[:-2] & near[1:-1] & near[2:]).tolist():
         clips.join(np.arange(index, index + 4))
     in_clip = np.bincount(clips.labels[originals], minlength=count)[clips.labels] >= LEAST_CLIP
     for members in faint.groups():

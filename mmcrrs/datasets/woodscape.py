@@ -1,6 +1,5 @@
 """The WoodScape dataset."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -61,19 +60,6 @@ def _is_frame(name: str) -> bool:
 def camera_name(frame: str) -> str | None:
     """The camera that a frame's name ends in."""
     return camera if (camera := frame.rpartition('_')[2].upper()) in CAMERAS else None
-
-
-def _stretch(frame: str) -> str:
-    """The name under which a frame is split, which neighbouring numbers share.
-
-    They can show one moment from four cameras, and so look nothing alike. The first stretches are
-    short, so that a small set can be split too.
-    """
-    if not (camera_name(frame) and (match := re.fullmatch(r'(\d{1,9})_[a-z]+', frame))):
-        return f'{frame}.png'
-    number = int(match[1])
-    length = 1 if number < 16 else 4 if number < 120 else 40
-    return f'{length} from {number // length}.png'
 
 
 def find_frames(root: Path, labels: str = 'instance_annotations', suffix: str = '.json') -> Frames:
@@ -143,7 +129,7 @@ class WoodScapeDataset(PolygonDataset):
         names = list(frames.annotations)
         if self.split == 'all':
             return names
-        pictures = [Picture(_stretch(name), frames.images.get(name)) for name in names]
+        pictures = [Picture(f'{name}.png', frames.images.get(name)) for name in names]
         with naming(self.data_root):
             split = seeded_split(pictures, self.val_ratio, self.seed)
         if self.split == 'val':

@@ -41,7 +41,8 @@ class Decoded(NamedTuple):
         """One image's priors that score at least this. Only those leave the device."""
         passed = (self.scores >= least).nonzero()[:, 0]
         parts = self.polygons, self.scores.float(), self.labels, self.stars[:, :2]
-        return Detections(*(part[passed].detach().cpu().numpy() for part in parts))
+        polygons, scores, labels, centers = (own[passed].detach().cpu().numpy() for own in parts)
+        return Detections(polygons, scores, labels, centers)
 
 
 def as_instances(found: Detections) -> InstanceData:

@@ -39,8 +39,9 @@ def draw_predictions(
     """An RGB image with `pred_instances` drawn on it; a box model's boxes stand for polygons."""
     palette = palette or class_colours(len(classes))
     polygons = pred.polygons if 'polygons' in pred else box_to_polygon(pred.bboxes)
-    parts = polygons, pred.scores.float(), pred.labels, pred.get('centers')
-    rings, scores, labels, centers = (p if p is None else p.detach().cpu().numpy() for p in parts)
+    parts = polygons, pred.scores.float(), pred.labels
+    rings, scores, labels = (part.detach().cpu().numpy() for part in parts)
+    centers = pred.centers.detach().cpu().numpy() if 'centers' in pred else None
     found = Detections(rings, scores, labels, centers, classes=classes)
     return draw_detections(image, found, palette, rays)
 

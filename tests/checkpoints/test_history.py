@@ -149,7 +149,7 @@ def test_a_checkpoint_of_0_1_0_is_not_scored_on_a_seeded_split(trained, scenes, 
         scored(trained[0], tmp_path / 'epoch_1.pth', tmp_path)
 
 
-def test_a_checkpoint_of_0_1_0_keeps_the_caps_that_were_its_defaults(scenes, tmp_path, log):
+def test_a_checkpoint_of_0_1_0_keeps_the_caps_that_were_its_defaults(scenes, tmp_path, caplog):
     options = {'model.bbox_head.refiner': dict(type='RayRefiner'), 'img_scale': (256, 192)}
     new = make_checkpoint(
         tiny_config(scenes, tmp_path, options=options), scenes, tmp_path / 'a.pth'
@@ -162,7 +162,7 @@ def test_a_checkpoint_of_0_1_0_keeps_the_caps_that_were_its_defaults(scenes, tmp
     assert found(old) == found(new, max_per_img=100, nms_pre=1000, top_k=300) != found(new)
     assert found(old, max_per_img=0, nms_pre=0, top_k=0) == found(new)
     found(old, max_per_img=0)
-    assert 'than top_k=300 allows' in log()
+    assert 'than top_k=300 allows' in caplog.text
 
 
 def test_a_cap_that_is_too_low_for_the_test_set_is_named(trained, tmp_path):

@@ -73,9 +73,9 @@ def test_a_refiners_passes_copy_nothing_to_the_device():
                 copied.extend(a.shape for a in args if getattr(a, 'is_cpu', False) and a.ndim)
             return out
 
-    refiner._refine(maps, stars, image)  # The first call may fill caches.
+    refiner.refine(maps, stars, image)  # The first call may fill caches.
     with Watch():
-        refiner._refine(maps, stars, image)
+        refiner.refine(maps, stars, image)
     assert copied == []
 
 

@@ -12,10 +12,10 @@ from mmengine.logging import MessageHub
 from support import instances_of, random_stars, shapely_iou
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from mmcrrs import selection
 from mmcrrs.errors import InputError
 from mmcrrs.geometry import overlap, overlap_torch, polygon_iou, star_to_polygon
 from mmcrrs.geometry.outlines import as_outlines, outlines_to_rings
-from mmcrrs.models import postprocess
 
 EVERY_LOSS = [
     dict(type=name)
@@ -178,8 +178,8 @@ def test_predictions_return_to_the_original_image(keep_ratio, expected):
 
 
 def test_a_cap_bounds_nms_when_every_prior_passes(monkeypatch):
-    seen, nms = [], postprocess.polygon_nms
-    monkeypatch.setattr(postprocess, 'polygon_nms', lambda *a: seen.append(len(a[0])) or nms(*a))
+    seen, nms = [], selection.ring_nms
+    monkeypatch.setattr(selection, 'ring_nms', lambda *a: seen.append(len(a[0])) or nms(*a))
     (found,) = head().predict_by_feat(
         *outputs(size=640, fill=(5.0, 0.0, 5.0)), [{}], dict(nms_pre=1000, max_per_img=100)
     )

@@ -53,7 +53,8 @@ def test_a_slow_reader_gets_the_newest_frame_and_the_rest_are_counted(camera, mo
         frames, numbers = reader.frames(), []
         for image, _ in islice(frames, 3):
             numbers.append(number_of(image))
-            wait_until(lambda: reader.dropped >= 10 * len(numbers))
+            goal = reader.dropped + 10
+        wait_until(lambda: reader.dropped >= goal)
         camera.state = 'silent'
         time.sleep(0.3)
         numbers.append(number_of(next(frames)[0]))
@@ -216,6 +217,7 @@ def test_a_camera_by_its_index(camera, monkeypatch):
     reader, numbers = LiveReader('2', print), []
     for image, _ in islice(reader.frames(), 4):
         numbers.append(number_of(image))
-        wait_until(lambda: reader.dropped >= 10 * len(numbers))
+        goal = reader.dropped + 10
+        wait_until(lambda: reader.dropped >= goal)  # noqa: B023
     assert (reader.name, reader.fps, Webcam.retrieved) == ('camera 2', 30, 4)
     assert min(np.diff(numbers)) >= 10 and reader.reconnects >= 1
