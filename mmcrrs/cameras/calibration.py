@@ -145,6 +145,11 @@ def _lens(record: Record) -> Lens:
             f'a focal length of {focal:.3g} px is too short for a {lens.width}x{lens.height} '
             f'image. It may be in {unit}: give it in pixels'
         )
+    if isinstance(lens, MatrixLens) and 0 < lens.cx <= 1 and 0 < lens.cy <= 1:
+        raise InputError(
+            f"its centre ({lens.cx:g}, {lens.cy:g}) may be in shares of the image's sides: give "
+            'it in pixels'
+        )
     return lens
 
 

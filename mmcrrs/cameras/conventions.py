@@ -21,6 +21,12 @@ _NAMES = {
 }
 _MODELS = {name: model for model, names in _NAMES.items() for name in names.split()}
 _MODEL_KEYS = ('distortion_model', 'camera_model', 'model', 'model_type', 'camera_type')
+# Any other key of this form names the model too, if its value is the name of one.
+_OTHER_MODEL_KEY = re.compile(r'.*(model|type)|projection')
+_UNSUPPORTED = (
+    'pinhole radtan radialtangential plumbbob rationalpolynomial brownconrady fov equisolid '
+    'stereographic orthographic'
+)
 # The distortion that a sphere model may have: a pinhole's.
 _PINHOLE_DISTORTIONS = ('radtan', 'radialtangential', 'plumbbob', 'none')
 # Each model's own terms, in the order in which Kalibr's `intrinsics` opens with them.
@@ -33,12 +39,13 @@ _DISTORTION_KEYS = (
     'dist_coeffs',
     'distCoeffs',
 )
-_SIZE_KEYS = ('image_size', 'imageSize', 'resolution')
+_SIZE_KEYS = ('image_size', 'imageSize', 'resolution', 'DIM')
 _SIDE_KEYS = (('image_width', 'width'), ('image_height', 'height'))
 # Camodocal groups its keys.
 _SECTIONS = ('mirror', 'distortion', 'projection', 'affine')
 # A term of some lens model. One that the file's own model leaves unread would be lost.
-_TERM = re.compile(r'xi|alpha|beta|skew|tau_?[xy]|[kps]\d+')
+_XI = r'(.*_)?xi(_.*|\d+)?'
+_TERM = re.compile(_XI + r'|alpha|beta|skew|tau_?[xy]|[kps]\d+')
 
 
 def build_lens(record: Record) -> Lens:
@@ -49,7 +56,8 @@ def build_lens(record: Record) -> Lens:
         lens, model = _woodscape_lens(own), 'radial_poly'
     else:
         sections = (record.section(f'{name}_parameters').values for name in _SECTIONS)
-        own = Record(record.values | {key: v for values in sections for key, v in values.items()})
+        grouped = {key: value for values in sections for key, value in values.items()}
+        own = Record(_nested_xi(record) | record.values | grouped)
         model = _model(own)
         lens = _scaramuzza_lens(own) if model == 'scaramuzza' else _matrix_lens(own, model)
     for key in sorted(filter(_TERM.fullmatch, own.values.keys() - own.read)):
@@ -61,6 +69,12 @@ def build_lens(record: Record) -> Lens:
     return lens
 
 
+def _nested_xi(record: Record) -> dict[str, Any]:
+    """Only a sphere model has a `xi`, so one counts in whatever section it stands."""
+    sections = (Record(own).values for own in record.values.values() if isinstance(own, dict))
+    return {key: own[key] for own in sections for key in own if re.fullmatch(_XI, key)}
+
+
 def _plain(name: str) -> str:
     return re.sub(r'[\W_]', '', name.lower())
 
@@ -68,9 +82,12 @@ def _plain(name: str) -> str:
 def _model(record: Record) -> str:
     """One of `_NAMES`, from what the record calls its model, or else from its keys."""
     names = {key: str(record.values[key]) for key in _MODEL_KEYS if record.values.get(key)}
+    for key in filter(_OTHER_MODEL_KEY.fullmatch, record.values):
+        if _plain(name := str(record.values[key])) in (*_MODELS, *_UNSUPPORTED.split()):
+            names[key] = name
     models = {key: _MODELS.get(_plain(name)) for key, name in names.items()}
     # OpenCV's calibration sample writes this switch.
-    if switch := str(record.values.get('fisheye_model', '')).lower():
+    if switch := str(record.values.get('fisheye_model', record.values.get('fisheye', ''))).lower():
         names['fisheye_model'] = switch
         models['fisheye_model'] = None if switch in ('0', '0.0', 'false') else 'fisheye'
     known = {model: key for key, model in models.items() if model}
@@ -79,9 +96,9 @@ def _model(record: Record) -> str:
         raise InputError(f'it has {both}, which is not supported')
     model = next(iter(known), 'omni' if 'xi' in record else 'fisheye')
     # The model of distortion decides. Kalibr's fisheye is a `pinhole` that is `equidistant`.
-    decided = models.get('distortion_model') == 'fisheye'
+    decided = any(own == 'fisheye' for key, own in models.items() if key.startswith('distortion'))
     for key, name in names.items():
-        allowed = key == 'distortion_model' and model != 'fisheye'
+        allowed = key.startswith('distortion') and model != 'fisheye'
         allowed &= _plain(name) in _PINHOLE_DISTORTIONS
         if not (models[key] or allowed or (decided and key != 'fisheye_model')):
             raise InputError(

@@ -50,7 +50,8 @@ def test_dotas_rows_are_rotated_boxes(tmp_path, kind, folder, names):
 
 def test_dotas_classes_may_be_numbers_and_a_broken_row_is_named(tmp_path):
     assert convert(tmp_path, [f'{CORNERS} 1 0'], 'dota', 'labelTxt', 'car\nbus')[0][0] == 'bus'
-    for row in ('1 2 3 4 car 0', '1 2 3 4 5 6 7 1-1 car', '1 2 3 4 5 6 7 1e999 car'):
+    shares = '.25 .25 .5 .4 .475 .55 .225 .4 car 0'
+    for row in (shares, '1 2 3 4 car 0', '1 2 3 4 5 6 7 1-1 car', '1 2 3 4 5 6 7 1e999 car'):
         with pytest.raises(InputError, match=r'a\.txt: line 2: '):
             convert(tmp_path, [f'{CORNERS} car 0', row], 'dota', 'labelTxt')
 

@@ -39,6 +39,10 @@ def _parse_row(row: str, names: Mapping[int, str]) -> tuple[str, np.ndarray]:
     if name.isdecimal() and name not in names.values():
         name = names.get(int(name), name)
     points = np.array(corners.split(), float).reshape(4, 2)
+    if points.any() and np.abs(points).max() < 1.5:
+        raise InputError(
+            "DOTA's corners are pixels, and these look like shares of the image's sides"
+        )
     return name if difficult in (None, '0') else IGNORE_CLASS, points
 
 
