@@ -9,7 +9,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from ..compat.amp import cpu_has_bfloat16
-from ..models.backbones import HubBackbone
+from ..models.interfaces import Transformer
 from ..models.refiners import ContourRefiner, RayRefiner
 from .network import StarNetwork
 from .quick.backbone import QuickBackbone
@@ -49,13 +49,13 @@ def speed_up(network: StarNetwork, device: torch.device, precision: str = 'auto'
     """Change a network in place, and move it to the device.
 
     'auto' is bfloat16 on a CPU that has it. The layers that give the scores and the shapes, and the
-    refiner, always compute in float32. So does all that follows a `HubBackbone`, as in a test.
+    refiner, always compute in float32. So does all that follows a `Transformer`, as in a test.
     """
     if device.type != 'cpu':
         return network.to(device)
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     convolutions, tokens = precision == 'auto' and cpu_has_bfloat16(), False
-    if isinstance(backbone := network.detector.backbone, HubBackbone):
+    if isinstance(backbone := network.detector.backbone, Transformer):
         tokens = backbone.bfloat16 = convolutions and backbone.bfloat16
         convolutions = False
     if all(type(part).__module__.startswith(_KNOWN) for part in network.modules()):
