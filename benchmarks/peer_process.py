@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import cv2
 import torch
@@ -54,7 +55,8 @@ def exported(folder: str, height: str, width: str, count: str) -> Callable[[], o
 def main() -> None:
     answers = os.fdopen(os.dup(1), 'w')
     os.dup2(2, 1)  # Its own messages go to stderr.
-    job = dict(samples=samples, frame=frame, exported=exported)[sys.argv[1]](*sys.argv[2:])
+    jobs: dict[str, Any] = dict(samples=samples, frame=frame, exported=exported)
+    job = jobs[sys.argv[1]](*sys.argv[2:])
     for _ in sys.stdin:
         torch.set_num_threads(1)
         cv2.setNumThreads(1)

@@ -9,6 +9,8 @@ import torch
 from benchmarks import data, models, overlap, report, scoring
 from benchmarks.timing import Contest
 from benchmarks.trained import time_runs
+from benchmarks.video import agreement
+from mmcrrs.detections import Detections
 from mmcrrs.errors import InputError
 from mmcrrs.geometry import polygon_iou
 from mmcrrs.geometry.overlap import box_to_polygon
@@ -66,3 +68,16 @@ def test_a_trained_run_is_timed_for_each_of_its_images(trained, tmp_path, monkey
         lambda jobs, _: [job() or 0.01 * n for n, job in enumerate(jobs, 1)],
     )
     assert time_runs([tmp_path, tmp_path]).split()[-6:] == ['|', '20.0', 'ms', '|', '2.00x', '|']
+
+
+def test_agreement_is_the_worked_average_precision():
+    def squares(lefts, scores):
+        boxes = np.array([[x, 0, x + 10, 10] for x in lefts], float)
+        rings = box_to_polygon(torch.from_numpy(boxes)).numpy()
+        return Detections(rings, np.array(scores), np.zeros(len(lefts), int))
+
+    single = squares([0, 50, 100], [0.9, 0.5, 0.3])  # The last is too weak to be true.
+    assert agreement([(single, single)]) == 1
+    # A hit, its double, a shape with an IoU of 2/3, and the other hit.
+    found = squares([0, 0, 52, 51], [0.9, 0.8, 0.7, 0.6])
+    assert agreement([(found, single)]) == pytest.approx((51 * 1 + 50 * 2 / 4) / 101)

@@ -29,7 +29,8 @@ _DEPTH, _BLOCK, _QUERIES = 6144 // COLUMNS, 24 * ROWS, 8 * ROWS
 ACTIVATIONS = ('none', 'gelu', 'swish')
 _OPTIONS: dict[str, Any] = dict(error_model='numpy', fastmath=True)
 _compiled = register_jitable(**_OPTIONS)
-_F = np.float32
+_in_llvm: Any = intrinsic
+_F: Any = np.float32
 
 
 def _job(fields: str) -> np.dtype:
@@ -41,7 +42,7 @@ PRODUCT = _job('x channels starts offsets taps panels bias out rows depth column
 ATTENTION = _job('queries stride keys values out rows heads width tokens')
 
 
-@intrinsic
+@_in_llvm
 def _tile(_: Any, *arguments: Any) -> Any:
     """out (ROWS, COLUMNS) = start + left (ROWS, depth) @ panel (depth, COLUMNS).
 
@@ -91,7 +92,7 @@ def _tile(_: Any, *arguments: Any) -> Any:
     return types.void(types.StarArgTuple([types.int64] * 9)), write
 
 
-@intrinsic
+@_in_llvm
 def _pointer(_: Any, address: Any) -> Any:
     def write(_context: Any, code: Any, _signature: Any, values: Any) -> Any:
         return code.inttoptr(values[0], cgutils.voidptr_t)
@@ -99,7 +100,7 @@ def _pointer(_: Any, address: Any) -> Any:
     return types.voidptr(types.int64), write
 
 
-@intrinsic
+@_in_llvm
 def _take(_: Any, job: Any) -> Any:
     """The number of a job's next task, which no other thread gets."""
 
@@ -277,7 +278,7 @@ def _sample(maps: np.ndarray, points: np.ndarray, image: np.ndarray, out: np.nda
             x = min(max(points[n, k, 0] - _F(0.5), _F(0)), _F(width - 1))
             y = min(max(points[n, k, 1] - _F(0.5), _F(0)), _F(height - 1))
             # Limited again as whole numbers, so that NaN cannot lead outside the map.
-            column, row = min(max(np.int32(x), 0), width - 1), min(max(np.int32(y), 0), height - 1)
+            column, row = min(max(int(x), 0), width - 1), min(max(int(y), 0), height - 1)
             first = maps.ctypes.data + image[n] * maps.strides[0]
             first += row * maps.strides[1] + column * maps.strides[2]
             right, down = (
