@@ -68,7 +68,8 @@ class Predictor:
             standing = [settings.classes[i] for i in labels_of(standing, settings.classes)]
         ground = Ground(settings.classes, settings.standing if standing is None else standing)
         self.standing = ground.standing
-        self.stages = [ground, Keep(self.score_thr, self.labels, settings.max_per_img), *stages]
+        keep = Keep(self.score_thr, self.labels, settings.max_per_img)
+        self.stages: list[Stage] = [ground, keep, *stages]
         self.reuse = reuse
         self._kept: Reuse | None = None
         self._count = 0

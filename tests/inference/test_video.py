@@ -39,3 +39,15 @@ def test_predict_takes_a_variable_rate_with_longer_sound(predict, tmp_path):
     assert predict(make(tmp_path / 'a.mkv', ticks=PAUSING, sound='aac')) == 0
     assert len(saved_detections(tmp_path / 'out' / 'predictions.json')) == len(PAUSING)
     assert shown(tmp_path / 'out' / 'predictions.mp4')[1] == pytest.approx(3, abs=2e-3)
+
+
+def test_no_reuse_gives_each_frame_what_it_gets_as_a_photo(predict, scenes, tmp_path):
+    image = read_image(list_images(scenes / 'rgb_images')[0])[:120]
+    write_video(path := tmp_path / 'a.avi', [image, cv2.add(image, (2, 2, 2, 0))])
+    found = {}
+    for name, options in (('kept', ()), ('fresh', ['--no-reuse'])):
+        assert predict(path, *options, out=tmp_path / name) == 0
+        found[name] = list(saved_detections(tmp_path / name / 'predictions.json').values())
+    assert found['kept'][1]['scores'] == found['kept'][0]['scores'] != found['fresh'][1]['scores']
+    photo = PolygonInferencer(lively_model(scenes)[1], 'cpu')(read_video(path)[1])
+    assert_same_detections(found['fresh'][1], photo['predictions'][0])
