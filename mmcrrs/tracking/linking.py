@@ -10,27 +10,29 @@ from ..geometry.jit import kernel
 from ..geometry.overlap_cpu import signed_areas
 from .moments import MOMENTS, fill_moments
 
-# Motion is a Kalman filter whose velocity fades, so that a lost track comes to rest.
-FADING = 0.7  # Seconds in which a velocity falls to 1/e.
+# Motion is a Kalman filter whose velocity fades, so that a lost track comes to rest. It fades
+# slowly for one who was walking, or the next to come in at that door would take the track.
+FADING = 0.7  # Seconds in which a velocity falls to 1/e,
+MOMENTUM = 1.0  # and this many more for each body size a second, up to two.
 RESTLESSNESS = 0.3  # By how much the speed of something at rest varies,
 SWERVING = 1.3  # and that of something that moves, as a share of its speed.
 FIRST_SPEED = 2.0  # How fast a new object may be.
-JITTER = 0.2  # The error of a detection's place.
+JITTER = 0.25  # The error of a detection's place.
 REACH = 4.0  # No detection is further than this from where its track is expected.
-# Seconds over which a track's size, score and colours are averaged.
-MEMORY = 0.7
+# Seconds over which a track's size and score are averaged, and its colours.
+MEMORY, COLOUR_MEMORY = 1.0, 2.0
 
 # The log odds that a detection continues a track are a sum with these weights.
 PRIOR, UNCONFIRMED, OTHER_CLASS = 3.3, -3.0, -1.0
 OVERLAP, SIZE, TRACK_SCORE = 4.0, -2.5, 0.7
-COLOUR, USUAL_LIKENESS, LEAST_LIKENESS = 15.0, 0.75, 0.5
+COLOUR, USUAL_LIKENESS, LEAST_LIKENESS = 15.0, 0.8, 0.5
 
 # Two shapes of different classes with this IoU are one object. A track takes a detection of another
 # class only if they overlap, and within this many seconds.
 SAME_OBJECT, OTHER_CLASS_WITHIN, NOTHING = 0.5, 2.0, -1
 # A detection starts a track from this score, unless it and a better or a tracked one of its class
 # share this much of the smaller.
-FIRST_SCORE, COVERED = 0.4, 0.4
+FIRST_SCORE, COVERED = 0.4, 0.3
 # A track gains evidence while its detections score more than `DOUBTFUL`, in score times seconds.
 DOUBTFUL, ENOUGH_EVIDENCE = 0.35, 0.1
 
@@ -100,11 +102,12 @@ def as_tracks(
 @kernel
 def _predict(track: np.record, now: float) -> tuple[complex, complex, float, float, float]:
     """Its place and speed, with their variances and covariance. One long step equals many short."""
-    elapsed = now - track.seen
-    kept = np.exp(-elapsed / FADING)
-    travel = FADING * (1 - kept)
-    noise = RESTLESSNESS**2 + (SWERVING * abs(track.speed) / track.size) ** 2
-    drift = FADING * (2 * elapsed - travel * (3 - kept))
+    elapsed, pace = now - track.seen, abs(track.speed) / track.size
+    fading = FADING + MOMENTUM * min(pace, 2)
+    kept = np.exp(-elapsed / fading)
+    travel = fading * (1 - kept)
+    noise = RESTLESSNESS**2 + (SWERVING * pace) ** 2
+    drift = fading * (2 * elapsed - travel * (3 - kept))
     return (
         track.place + travel * track.speed,
         kept * track.speed,
@@ -212,7 +215,7 @@ def correct(
         track.size += gain * (own.size - track.size)
         track.score += gain * (own.score - track.score)
         if colours.shape[1]:
-            _blend(looks[i], colours[j], gain)
+            _blend(looks[i], colours[j], 1 - np.exp(-step / COLOUR_MEMORY))
         track.evidence += step * (own.score - DOUBTFUL)
         if own.score > DOUBTFUL:
             track.sure = own.seen

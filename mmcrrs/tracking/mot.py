@@ -1,6 +1,7 @@
 """Tracks in MOTChallenge's format: frame, id, left, top, width, height, score and three more."""
 
 import csv
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,10 +17,10 @@ def read_mot(path: str | Path) -> np.ndarray:
     rows: list[list[float]] = []
     with naming(path), open(path, encoding='utf-8-sig', newline='') as file:
         for number, line in enumerate(file, 1):
-            if not (cells := line.replace(',', ' ').split()):
+            if not (line := line.replace('"', '').strip().rstrip(',;')):
                 continue
             with naming(f'line {number}'):
-                row = list(map(float, cells))
+                row = list(map(float, re.split(r'\s*[,;]\s*|\s+', line)))
                 if not 6 <= len(row) <= 10 or (rows and len(row) != len(rows[0])):
                     raise InputError(
                         f'it has {len(row)} values. Each line needs frame, id, left, top, width '
@@ -29,6 +30,8 @@ def read_mot(path: str | Path) -> np.ndarray:
                     raise InputError('a value is not finite, or a width or height is below 0')
                 if row[0] < 1 or row[0] % 1 or row[1] % 1:
                     raise InputError('a frame and an id are whole numbers, and frames count from 1')
+                if len(row) in (8, 9) and row[7] % 1:
+                    raise InputError('of nine values the eighth is a class, and so a whole number')
             rows.append(row)
     table = np.array(rows) if rows else np.zeros((0, 10))
     return table[np.argsort(table[:, 0], kind='stable')]

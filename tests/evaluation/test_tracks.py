@@ -46,6 +46,7 @@ def test_only_pedestrians_that_are_marked_count_and_distractors_may_be_tracked(s
     ('row', 'message'),
     [
         ((1, 2, 3), 'line 3: it has 3 values'),
+        ((2, 1, '', 0, 5, 5), 'line 3: could not convert'),
         ((0, 1, 0, 0, 5, 5), 'frames count from 1'),
         ((2, 1, 0, 0, 'nan', 5), 'not finite'),
         ((2, 'a', 0, 0, 5, 5), 'line 3: could not convert'),
