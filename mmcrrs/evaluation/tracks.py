@@ -1,5 +1,6 @@
 """Tracks against truth with ids: a MOTChallenge file, or a COCO file such as CEPDOF's."""
 
+import logging
 import marshal
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
@@ -26,6 +27,7 @@ from .identity import Comparison, track_scores
 # a person on a vehicle, a static person, a distractor and a reflection.
 PEDESTRIAN, DISTRACTORS = 1, (2, 7, 8, 12)
 ID_KEYS = ('track_id', 'person_id', 'instance_id')
+logger = logging.getLogger('mmcrrs')
 
 
 class Objects(NamedTuple):
@@ -42,6 +44,7 @@ class TrackMetric:
     def __init__(self) -> None:
         self._numbers: tuple[dict[Any, int], ...] = {}, {}
         self._ids: tuple[list[int], ...] = [], []
+        self._repeats = 0
         self._pairs = [(*np.zeros((3, 0), int), np.zeros(0))]
 
     def add(
@@ -67,7 +70,9 @@ class TrackMetric:
             labels = np.broadcast_to(own.labels, len(own.ids)).tolist()
             keys = [(labels[i], own.ids[i]) for i in np.flatnonzero(wanted)]
             if len(set(keys)) < len(keys):
-                raise InputError(f'two {("true", "predicted")[side]} objects have the same id')
+                if own is found:
+                    raise InputError('two predicted objects have the same id')
+                self._repeats += 1  # WEPDTOF's labels do this.
             numbers = self._numbers[side]
             self._ids[side].extend(numbers.setdefault(key, len(numbers)) for key in keys)
 
@@ -79,6 +84,8 @@ class TrackMetric:
     def scores(self) -> dict[str, float]:
         """The scores, and the numbers of predicted and true ids."""
         true, found = map(len, self._numbers)
+        if self._repeats:
+            logger.warning(f'In {self._repeats} frame(s), two true objects have the same id.')
         scores = dict(track_scores([self.comparison()]), ids=found, true_ids=true)
         return {f'tracks/{name}': value for name, value in scores.items()}
 

@@ -45,13 +45,28 @@ TRACK = np.dtype(
     + [(name, complex) for name in ('place', 'speed', 'centre')]
     + [(name, float) for name in ('pp', 'ps', 'ss', 'size', 'score', 'seen', 'sure', 'evidence')]
 )
+Box = tuple[float, float, float, float]
 
 
-# These two are loops because Numba takes seconds to compile each expression of whole arrays.
+# These are loops because Numba takes seconds to compile each expression of whole arrays.
 @kernel
 def _copy(ring: np.ndarray, shift: complex, out: np.ndarray) -> None:
     for k in range(len(ring)):
         out[k, 0], out[k, 1] = ring[k, 0] + shift.real, ring[k, 1] + shift.imag
+
+
+@kernel
+def _box(ring: np.ndarray) -> Box:
+    left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
+    for k in range(len(ring)):
+        left, right = min(left, ring[k, 0]), max(right, ring[k, 0])
+        top, bottom = min(top, ring[k, 1]), max(bottom, ring[k, 1])
+    return left, top, right, bottom
+
+
+@kernel
+def _meet(a: Box, b: Box) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
 
 
 @kernel
@@ -74,16 +89,14 @@ def as_tracks(
     """
     found, measures = np.zeros(len(polygons), TRACK), np.zeros(len(polygons), MOMENTS)
     fill_moments(measures, polygons)
-    lesser, better = [], []
+    boxes, lesser, better = [_box(ring) for ring in polygons], [], []
     for j, (own, a) in enumerate(zip(found, measures)):  # noqa: B905
         own.place = own.centre = complex(a.x, a.y)
         own.size, own.score, own.label = a.size, min(scores[j], 1), labels[j]
         own.kind = kinds[labels[j]] if a.size > 0 else NOTHING
         own.pp, own.ss, own.seen, own.sure = JITTER**2, FIRST_SPEED**2, now, now
         for k in range(j):
-            b = measures[k]
-            meet = a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom
-            if meet and own.kind == found[k].kind:
+            if _meet(boxes[j], boxes[k]) and own.kind == found[k].kind:
                 lesser.append(k if scores[k] < scores[j] else j)
                 better.append(j if scores[k] < scores[j] else k)
     areas = signed_areas(polygons, polygons, np.array(lesser), np.array(better))
@@ -118,6 +131,12 @@ def _predict(track: np.record, now: float) -> tuple[complex, complex, float, flo
 
 
 @kernel
+def _ranked(odds: float, track: np.record) -> float:
+    """An unconfirmed track gives way to confirmed ones, but may take what they leave."""
+    return max(odds if track.id else max(odds + UNCONFIRMED, odds / 10), 0.0)
+
+
+@kernel
 def log_odds(
     tracks: np.ndarray,
     shapes: np.ndarray,
@@ -134,33 +153,35 @@ def log_odds(
         found: each detection as the track that it would start, with `polygons` and `colours`.
     """
     odds, moved = np.zeros((len(tracks), len(found))), np.empty_like(shapes)
-    rows, columns = [], []
+    boxes, rows, columns = [_box(ring) for ring in polygons], [], []
     for i, track in enumerate(tracks):
         place, _, variance, _, _ = _predict(track, now)
         variance += JITTER**2
         _copy(shapes[i], place - track.centre, moved[i])
-        prior = PRIOR + TRACK_SCORE * np.log(track.score)
-        has_look = colours.shape[1] > 0 and looks[i].any()
+        box, has_look = _box(moved[i]), colours.shape[1] > 0 and looks[i].any()
+        prior = PRIOR + TRACK_SCORE * np.log(track.score) - np.log(variance)
         for j, own in enumerate(found):
             offset = own.place - place
             square = (offset.real**2 + offset.imag**2) / (track.size * own.size)
             if own.kind != track.kind or not square < REACH**2:
                 continue
-            if own.label != track.label and now - track.seen > OTHER_CLASS_WITHIN:
+            meet = _meet(box, boxes[j])
+            if own.label != track.label and not (meet and now - track.seen <= OTHER_CLASS_WITHIN):
                 continue
             # Student's t with two degrees of freedom: outlines jump far more than a Gaussian would.
-            value = prior - np.log(variance) - 2 * np.log1p(square / (2 * variance))
+            value = prior - 2 * np.log1p(square / (2 * variance))
             value += np.log(own.score) + SIZE * abs(np.log(own.size / track.size))
-            if value + OVERLAP + COLOUR * (1 - USUAL_LIKENESS) <= 0:
-                continue
-            if has_look:
+            if has_look and (meet or value + COLOUR * (1 - USUAL_LIKENESS) > 0):
                 likeness = 0.0
                 for k in range(colours.shape[1]):
                     likeness += looks[i, k] * colours[j, k]
                 value += COLOUR * (max(likeness, LEAST_LIKENESS) - USUAL_LIKENESS)
-            odds[i, j] = value
-            rows.append(i)
-            columns.append(j)
+            if meet and value + OVERLAP > 0:
+                odds[i, j] = value
+                rows.append(i)
+                columns.append(j)
+            else:
+                odds[i, j] = _ranked(value, track)
     areas = signed_areas(moved, polygons, np.array(rows), np.array(columns))
     for pair, (i, j) in enumerate(zip(rows, columns)):  # noqa: B905
         shared = abs(areas[0, pair])
@@ -168,9 +189,7 @@ def log_odds(
         value = odds[i, j] + OVERLAP * iou
         if tracks[i].label != found[j].label:
             value = value + OTHER_CLASS if iou > 0.01 else 0
-        if not tracks[i].id:  # It gives way to confirmed tracks, but may take what they leave.
-            value = max(value + UNCONFIRMED, value / 10)
-        odds[i, j] = max(value, 0)
+        odds[i, j] = _ranked(value, tracks[i])
     return odds
 
 

@@ -50,12 +50,18 @@ def test_only_pedestrians_that_are_marked_count_and_distractors_may_be_tracked(s
         ((0, 1, 0, 0, 5, 5), 'frames count from 1'),
         ((2, 1, 0, 0, 'nan', 5), 'not finite'),
         ((2, 'a', 0, 0, 5, 5), 'line 3: could not convert'),
-        ((1, 1, 9, 9, 5, 5), 'frame 1: two true objects have the same id'),
     ],
 )
 def test_a_bad_row_is_named(score, row, message):
     with pytest.raises(InputError, match=rf'gt\.txt: .*{message}'):
         score([], [(1, 1, 0, 0, 5, 5), row])
+
+
+def test_an_id_twice_in_a_frame_is_refused_in_tracks_and_named_in_the_truth(score, caplog):
+    twins = [(1, 1, 0, 0, 5, 5), (1, 1, 9, 9, 5, 5)]
+    with pytest.raises(InputError, match='frame 1: two predicted objects have the same id'):
+        score(twins, twins[:1])
+    assert score(twins[:1], twins)[1] == 0.5 and 'In 1 frame(s), two true' in caplog.text
 
 
 def _tracked(folder, frames):
