@@ -16,8 +16,9 @@ from .footing import Footing
 from .regions import Region, Regions
 from .tracker import frame_time
 
-# An object is past a line, or out of a zone, once it is this many body sizes away from it.
-MARGIN = 0.3
+# An object is past a line, or out of a zone, once it is `FAR` body sizes away from it, or `NEAR`
+# after `WAIT` seconds. Its foot jumps when its legs are hidden for a moment.
+FAR, NEAR, WAIT = 1.0, 0.3, 1.0
 # An object that has not been seen for this many seconds has gone.
 PATIENCE = 5.0
 # No event is dated further back than this from the frame before the one that makes it certain.
@@ -86,8 +87,8 @@ def crossings(
     return np.add.reduceat(turn, firsts, 1), np.maximum.reduceat(share, firsts, 1)
 
 
-def _is_clear(region: Region, point: np.ndarray, margin: float) -> bool:
-    return region.shape.distance(shapely.Point(point)) > margin
+def _is_clear(region: Region, point: np.ndarray, size: float, waited: float) -> bool:
+    return region.shape.distance(shapely.Point(point)) > size * (FAR if waited < WAIT else NEAR)
 
 
 class Counts(NamedTuple):
@@ -141,7 +142,7 @@ class Counter:
             if time < self._now:
                 yield self._event(time, path, self.regions.zones[zone], EXIT)
 
-    def _cross(self, paths: list[_Path], feet: np.ndarray, margins: np.ndarray) -> Iterator[Event]:
+    def _cross(self, paths: list[_Path], feet: np.ndarray, sizes: np.ndarray) -> Iterator[Event]:
         """Crossings near a line cancel one another, and what remains counts once it is clear."""
         turns, shares = crossings(*self._edges, np.array([path.point for path in paths]), feet)
         for i, line in zip(*(own.tolist() for own in turns.nonzero()), strict=True):
@@ -150,12 +151,12 @@ class Counter:
                 time = path.seen + float(shares[i, line]) * (self._now - path.seen)
                 path.crossed[line] = turn, time
         for i, path in enumerate(paths):
-            for line in list(path.crossed):
-                if _is_clear(self.regions.lines[line], feet[i], margins[i]):
+            for line, (_, time) in list(path.crossed.items()):
+                if _is_clear(self.regions.lines[line], feet[i], sizes[i], self._now - time):
                     yield self._crossing(path, line)
                     del path.crossed[line]
 
-    def _visit(self, paths: list[_Path], feet: np.ndarray, margins: np.ndarray) -> Iterator[Event]:
+    def _visit(self, paths: list[_Path], feet: np.ndarray, sizes: np.ndarray) -> Iterator[Event]:
         for zone, region in enumerate(self.regions.zones):
             for i, inside in enumerate(shapely.intersects_xy(region.shape, feet).tolist()):
                 path = paths[i]
@@ -163,7 +164,9 @@ class Counter:
                     if zone not in path.visits:
                         yield self._event(self._now, path, region, ENTER)
                     path.visits[zone] = self._now
-                elif zone in path.visits and _is_clear(region, feet[i], margins[i]):
+                elif zone in path.visits and _is_clear(
+                    region, feet[i], sizes[i], self._now - path.visits[zone]
+                ):
                     yield self._event(path.visits.pop(zone), path, region, EXIT)
 
     def _path(self, result: Result, track: int, label: int, point: list[float]) -> _Path:
@@ -194,8 +197,8 @@ class Counter:
         points, tracks = feet.tolist(), found.track_ids[tracked].tolist()
         objects = zip(tracks, found.labels[tracked].tolist(), points, strict=True)
         if paths := [self._path(result, *own) for own in objects]:
-            events += self._cross(paths, feet, MARGIN * sizes) if self.regions.lines else ()
-            events += self._visit(paths, feet, MARGIN * sizes)
+            events += self._cross(paths, feet, sizes) if self.regions.lines else ()
+            events += self._visit(paths, feet, sizes)
         for path, point in zip(paths, points, strict=True):
             path.point, path.seen = point, self._now
         for track in [t for t, path in self._paths.items() if self._now - path.seen > PATIENCE]:

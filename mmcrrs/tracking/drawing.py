@@ -52,7 +52,7 @@ class TrackPainter:
         self._past: deque[tuple[float, list[int], np.ndarray]] = deque()
 
     def __call__(self, image: np.ndarray, result: Result, rays: bool = False) -> np.ndarray:
-        """A copy of a frame. Each label is an id, after the class if the frame has several."""
+        """A copy of a frame. Each label is an id, after its class unless that is the commonest."""
         found, counts, now = result.detections, result.extras.get('counts'), result.frame.time or 0
         assert found.track_ids is not None
         ids, found = found.track_ids[found.track_ids > 0].tolist(), found[found.track_ids > 0]
@@ -67,7 +67,9 @@ class TrackPainter:
         for track, trail in trails.items():
             line, colour = fixed_point(np.array(trail)), track_colour(track)
             cv2.polylines(image, [line], False, colour, width, cv2.LINE_AA, SHIFT)
-        names = found.names if len(set(found.labels.tolist())) > 1 else [''] * len(ids)
+        names = np.where(
+            found.labels == np.bincount(found.labels, minlength=1).argmax(), '', found.names
+        )
         image = draw_polygons(
             image,
             [[polygon] for polygon in found.polygons],

@@ -66,6 +66,12 @@ def test_jitter_counts_once_and_turning_back_not_at_all(count):
     assert [e for _, e in count(come[::-1] + come + jitter, TILL)] == ['enter']
 
 
+def test_legs_that_are_hidden_for_a_moment_cross_nothing(count):
+    whole, legless = [[body(200, 212)]] * 15, [[body(200, 188, height=36)]]
+    assert count(whole + legless * 5 + whole, DOOR) == []
+    assert [event for _, event in count(whole + legless * 15 + whole, DOOR)] == ['up', 'down']
+
+
 def test_only_the_drawn_segment_counts(count):
     assert count(walk((305, 150), (305, 250)), DOOR) == []
     round_the_end = walk((290, 150), (290, 250), (340, 250), (340, 150), (290, 150), (290, 250))
@@ -128,7 +134,7 @@ def test_one_who_vanishes_has_left_when_last_seen_but_a_short_gap_is_no_exit(cou
 def test_events_can_be_read_as_they_happen(tmp_path):
     tracker, counter = Tracker(), Counter(labelme(tmp_path / 'r.json', ('=1+1', *DOOR[1:])))
     writer = CountWriter(tmp_path)
-    for result in results(walk((200, 150), (200, 220))):
+    for result in results(walk((200, 150), (200, 240))):
         writer.write(counter(tracker(result)))
     (row,) = rows(tmp_path / 'events.csv')
     writer.close(False)
