@@ -100,7 +100,7 @@ class Counts(NamedTuple):
         settled: no later event will have an earlier time than this.
         totals: how often each `(region, event)` has happened so far.
         regions: in the frame's pixels.
-        feet: where (n, 2) the objects that have a track stand.
+        feet: the x and y at which each of this frame's tracks stands, by its id.
     """
 
     events: list[Event]
@@ -108,7 +108,7 @@ class Counts(NamedTuple):
     settled: float
     totals: collections.Counter[tuple[str, str]]
     regions: Regions
-    feet: np.ndarray
+    feet: dict[int, list[float]]
 
 
 class Counter:
@@ -206,8 +206,9 @@ class Counter:
         if events:  # A new object, as a writer in another thread may still be reading the old.
             self._totals = self._totals + collections.Counter(event[3:] for event in events)
         pending = [event for path in self._paths.values() for event in self._last_events(path)]
+        places = dict(zip(tracks, points, strict=True))
         counts = Counts(
-            sorted(events), sorted(pending), self._settled, self._totals, self.regions, feet
+            sorted(events), sorted(pending), self._settled, self._totals, self.regions, places
         )
         return replace(result, extras={**result.extras, 'counts': counts})
 

@@ -49,22 +49,20 @@ class TrackPainter:
     """Draws the tracked objects of one camera's frames, and so remembers their trails."""
 
     def __init__(self) -> None:
-        self._past: deque[tuple[float, list[int], np.ndarray]] = deque()
+        self._past: deque[tuple[float, dict[int, list[float]]]] = deque()
 
     def __call__(self, image: np.ndarray, result: Result, rays: bool = False) -> np.ndarray:
         """A copy of a frame. Each label is an id, after its class unless that is the commonest."""
         found, counts, now = result.detections, result.extras.get('counts'), result.frame.time or 0
         assert found.track_ids is not None
         ids, found = found.track_ids[found.track_ids > 0].tolist(), found[found.track_ids > 0]
-        self._past.append((now, ids, counts.feet if counts else found.polygons.mean(1)))
+        middles = dict(zip(ids, found.polygons.mean(1).tolist(), strict=True))
+        self._past.append((now, middles | (counts.feet if counts else {})))
         while not 0 <= now - self._past[0][0] <= TRAIL_SECONDS:
             self._past.popleft()
-        trails: dict[int, list[np.ndarray]] = {track: [] for track in ids}
-        for _, tracks, points in self._past:
-            for track, point in zip(tracks, points, strict=True):
-                trails.get(track, []).append(point)
         image, width = image.copy(), line_width(image) + 1
-        for track, trail in trails.items():
+        for track in ids:
+            trail = [places[track] for _, places in self._past if track in places]
             line, colour = fixed_point(np.array(trail)), track_colour(track)
             cv2.polylines(image, [line], False, colour, width, cv2.LINE_AA, SHIFT)
         names = np.where(

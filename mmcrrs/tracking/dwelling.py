@@ -1,6 +1,7 @@
 """A picture of where objects have spent their time."""
 
 import math
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import cv2
@@ -28,8 +29,8 @@ class DwellMap:
         self._frame: Frame | None = None
         self._emptiest: tuple[float, np.ndarray | None] = (math.inf, None)
 
-    def add(self, frame: Frame, feet: np.ndarray) -> None:
-        """Count the time since the last frame at these points (n, 2)."""
+    def add(self, frame: Frame, feet: Collection[Sequence[float]]) -> None:
+        """Count the time since the last frame at these points."""
         last, self._frame = self._frame or frame, frame
         zoom, step = CELLS / max(frame.size), (frame.time or 0) - (last.time or 0)
         if not self.seconds.size:
@@ -38,8 +39,10 @@ class DwellMap:
             self._emptiest = len(feet), frame.image
         if step <= LONGEST_STEP:
             rows, columns = self.seconds.shape
-            for x, y in (feet * zoom).tolist():
-                row, column = min(max(int(y), 0), rows - 1), min(max(int(x), 0), columns - 1)
+            for x, y in feet:
+                row, column = (
+                    min(max(int(zoom * v), 0), n - 1) for v, n in ((y, rows), (x, columns))
+                )
                 self.seconds[row, column] += step
 
     def save(self, path: Path, regions: Regions) -> None:

@@ -90,7 +90,7 @@ class CountWriter:
         self._last, self._time = counts, result.frame.time
         self._add(counts.events, counts.settled)
         if self._dwell:
-            self._dwell.add(result.frame, counts.feet)
+            self._dwell.add(result.frame, counts.feet.values())
 
     def write(self, result: Result) -> None:
         self.recall(result)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import blobs
 import cv2
@@ -80,6 +81,11 @@ def test_a_run_has_its_files_and_leaves_none_of_an_earlier_one(run, tmp_path):
     assert names == {'predictions.json', 'predictions.jsonl', 'predictions.mp4'}
     annotations = json.loads((tmp_path / 'out/predictions.json').read_text())['annotations']
     assert {entry['track_id'] for entry in annotations} == {None, 1, 2}
+
+
+def test_a_later_stage_may_remove_tracked_objects(run):
+    report = run('out', stages=[lambda result: replace(result, detections=result.detections[:1])])
+    assert (report.detections, sum(report.counts.values())) == (24, 5)
 
 
 def test_photos_need_a_rate(run):
