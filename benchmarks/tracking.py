@@ -193,8 +193,10 @@ def memory(lengths: Iterable[int], out: Path) -> Iterator[Row]:
                 keys = f'"id": {index}, "frame_id": {index}, "width": 200, "height": 200'
                 file.write(f'{"," * bool(index)}{{{keys}}}')
             file.write(']}')
-        start, options = time.process_time(), dict(regions=out / 'regions.json', overwrite=True)
-        report = track_file(out / 'long.json', out / 'long', fps=FPS, **options)
+        start, regions = time.process_time(), out / 'regions.json'
+        report = track_file(
+            out / 'long.json', out / 'long', fps=FPS, regions=regions, overwrite=True
+        )
         used = f'{_peak_megabytes():.0f} MB, {time.process_time() - start:.0f} s'
         yield f'A file of {length:,} frames', f'{used}, {report.tracks} tracks'
 

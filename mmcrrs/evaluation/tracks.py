@@ -68,7 +68,7 @@ class TrackMetric:
         self._pairs.append((frame, *places, iou[rows, columns]))
         for side, (own, wanted) in enumerate(((true, scored), (found, kept))):
             labels = np.broadcast_to(own.labels, len(own.ids)).tolist()
-            keys = [(labels[i], own.ids[i]) for i in np.flatnonzero(wanted)]
+            keys = [(labels[i], own.ids[i]) for i in np.flatnonzero(wanted).tolist()]
             if len(set(keys)) < len(keys):
                 if own is found:
                     raise InputError('two predicted objects have the same id')

@@ -96,9 +96,9 @@ class PolygonInferencer:
         interval: float = INTERVAL,
     ) -> Plan:
         """The tracking that these options ask for, or where they are None the constructor's."""
-        given = dict(track=track, regions=regions, looking=looking)
-        options = {key: self.options.get(key) if own is None else own for key, own in given.items()}
-        return Plan(**{k: own for k, own in options.items() if own is not None}, interval=interval)
+        given: dict[str, Any] = dict(track=track, regions=regions, looking=looking)
+        given.update({key: self.options.get(key) for key, own in given.items() if own is None})
+        return Plan(**{k: own for k, own in given.items() if own is not None}, interval=interval)
 
     def predictor(self, plan: Plan | None = None, **options: Any) -> Predictor:
         """A new `Predictor` of this model, with these options in the place of the constructor's."""

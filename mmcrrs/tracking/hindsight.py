@@ -4,7 +4,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def _with_fills(found: Detections, held: _Held) -> Detections:
         labels=[track.label for track in tracks],
         track_ids=[track.id for track in tracks],
     )
-    columns = found.columns() | dict(polygons=padded(found.polygons, vertices))
+    columns: dict[str, Any] = found.columns() | dict(polygons=padded(found.polygons, vertices))
     for name, column in columns.items():
         blank = np.full((len(rings), *column.shape[1:]), np.nan)
         columns[name] = np.concatenate([column, own.get(name, blank)])

@@ -87,7 +87,8 @@ def as_tracks(
 
     The lesser of a pair comes first. A second guess at an object's class has the kind `NOTHING`.
     """
-    found, measures = np.zeros(len(polygons), TRACK), np.zeros(len(polygons), MOMENTS)
+    found: np.ndarray = np.zeros(len(polygons), TRACK)
+    measures: np.ndarray = np.zeros(len(polygons), MOMENTS)
     fill_moments(measures, polygons)
     boxes, lesser, better = [_box(ring) for ring in polygons], [], []
     for j, (own, a) in enumerate(zip(found, measures)):  # noqa: B905

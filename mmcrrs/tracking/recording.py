@@ -66,7 +66,7 @@ class SavedDetections(Detections):
 
 def _plain_ring(entry: Json) -> list[Any]:
     """The numbers of an annotation's one short polygon or upright box, or else none."""
-    shape, box = entry.get('segmentation'), entry.get('bbox') or ()
+    shape, box = entry.get('segmentation'), entry.get('bbox') or []
     if isinstance(shape, list) and len(shape) == 1 and isinstance(ring := shape[0], list):
         return ring if len(ring) in range(6, 2 * MAX_VERTICES + 1, 2) else []
     if shape or len(box) != 4 or 'rotated_box' in entry or 'attributes' in entry:

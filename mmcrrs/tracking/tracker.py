@@ -66,8 +66,9 @@ class Tracker:
 
     def __init__(self) -> None:
         self.count = self._keys = 0
-        self._tracks = np.zeros(0, TRACK)
-        self._shapes, self._looks = np.zeros((0, 3, 2)), np.zeros((0, BINS), np.float32)
+        self._tracks: np.ndarray = np.zeros(0, TRACK)
+        self._shapes: np.ndarray = np.zeros((0, 3, 2))
+        self._looks: np.ndarray = np.zeros((0, BINS), np.float32)
         self._time = -math.inf
         self._unconfirmed: dict[int, Start] = {}
         self._starts: dict[int, Start] = {}
