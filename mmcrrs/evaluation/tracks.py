@@ -148,6 +148,11 @@ def score_against_mot(
         raise InputError(f'{truth}: it has no rows')
     if predictions.suffix.lower() == '.txt':
         found = {frame: _boxes(rows) for frame, rows in _by_frame(read_mot(predictions)).items()}
+        if (last := max(found, default=0)) < max(true):
+            logger.warning(
+                f'{predictions} ends at frame {last}, and the truth at {max(true)}. The objects in '
+                'between count as missed.'
+            )
         found = dict.fromkeys(true, _boxes(table[:0])) | found
     else:
         found = _saved_tracks(predictions, classes)

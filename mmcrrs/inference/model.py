@@ -14,6 +14,7 @@ from ..detections import Detections
 from ..errors import InputError, require_choice
 from ..selection import MAX_CANDIDATES, select
 from .onnx_network import load_onnx
+from .video.addresses import refuse_address
 from .settings import LIKELY_SCORE, Settings
 
 PRECISIONS = ('auto', 'float32')
@@ -126,6 +127,8 @@ def load_model(
         precision: 'auto' is bfloat16 on a CPU that has it, which is twice as fast as 'float32'.
     """
     require_choice('precision', precision, PRECISIONS)
+    if not str(checkpoint).startswith('https://') or '@' in str(checkpoint):
+        refuse_address(checkpoint, 'a model, and then the input')
     network: Network
     if str(checkpoint).lower().endswith('.onnx'):
         if str(device or 'cpu') != 'cpu':

@@ -11,21 +11,25 @@ from typing import Any
 from ..errors import InputError
 from ..likeness import file_digest
 from ..outputs import check_outputs
-from ..tracking.plan import file_names
 from ..version import __version__
 from .predictor import Predictor
 from .results import Result, Writer
 from .video import stored_frames
-from .writers import Output
+from .writers import Output, file_names
 from .writers.coco import JSON_NAME, LOG_NAME, CocoWriter, PredictionLog
 from .writers.pictures import VIDEO_NAME, picture_paths, picture_writer, remove_drawn
 
 # No kill costs the video more frames than this.
 MAX_KILLED_FRAMES = 1000
+# What to say of the options whose values are digests.
+_UNREADABLE = dict(model='another model', regions='other regions', video_digest='another input')
 
 
-def describe(predictor: Predictor, drawing: Mapping[str, Any]) -> dict[str, Any]:
-    """The `info` of a run. Its `options` are all else that decides what the files hold."""
+def describe(predictor: Predictor, others: Mapping[str, Any]) -> dict[str, Any]:
+    """The `info` of a run. Its `options` are all that decides what the files hold but the input.
+
+    `--resume` compares them. `others` are those that the predictor does not know.
+    """
     model, settings = predictor.model, predictor.model.settings
     lens, pose = predictor.cameras.calibration, predictor.cameras.pose
     options = dict(
@@ -38,7 +42,7 @@ def describe(predictor: Predictor, drawing: Mapping[str, Any]) -> dict[str, Any]
         classes=[settings.classes[label] for label in predictor.labels],
         standing=[settings.classes[label] for label in predictor.standing],
         **{key: getattr(settings, key) for key in ('max_per_img', 'nms_pre', 'top_k', 'bit_depth')},
-        **drawing,
+        **others,
     )
     return dict(
         description=f'Predictions by mmcrrs {__version__}',
@@ -103,17 +107,20 @@ class OutFolder:
         theirs = {**log.info, **log.info.get('options', {})}
         for key, value in ours.items():
             if theirs.get(key) != value:
+                change = f'{key}={theirs.get(key)!r}, and this one has {value!r}'
                 raise InputError(
-                    f'{folder}: the earlier run had {key}={theirs.get(key)!r}, and this one has '
-                    f'{value!r}. Resume with the same input, model and options, or write elsewhere.'
+                    f'{folder}: the earlier run had {_UNREADABLE.get(key, change)}. Resume with the '
+                    'same input, model and options, or write elsewhere.'
                 )
         kept = logged = len(log)
+        video = folder / VIDEO_NAME
         if self._pictures and source.fps:  # A kill can leave the two files a few frames apart.
-            kept = min(logged, stored_frames(folder / VIDEO_NAME))
-        if logged - kept > MAX_KILLED_FRAMES:
+            kept = min(logged, stored_frames(video))
+        if kept < logged and (logged - kept > MAX_KILLED_FRAMES or not video.exists()):
             raise InputError(
-                f'{folder / VIDEO_NAME} is missing or damaged: it holds {kept} of {logged} frames, '
-                'and going on would drop the detections of the rest. Write elsewhere.'
+                f'{video} is missing or damaged: it holds {kept} of {logged} frames, '
+                'and going on would drop the detections of the rest. Put it back, or write '
+                'elsewhere.'
             )
         source.skip(log.info, log.entries(kept))
         self.output = replace(self.output, kept=kept, earlier=partial(log.results, kept))

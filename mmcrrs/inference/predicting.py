@@ -121,24 +121,23 @@ def run_prediction(
         track, regions, looking, interval: tracking and counting, as in `predict.py`. The default
             of the first three is the inferencer's.
         fps: take a folder's images as the frames of a video with this rate.
-        stages: your own, which follow the predictor's. One with a method `recall` is first given
+        stages: your own, which come before tracking. One with a method `recall` is first given
             each result of the run that is resumed.
         writers: your own. They are called in another thread, and closed however the run ends.
     """
+    if not isinstance(inferencer, PolygonInferencer):
+        raise InputError(f'expected a PolygonInferencer, got a {type(inferencer).__name__}')
     if not isinstance(source, str | os.PathLike | int):
         raise InputError(f'expected a path, a URL or an index, got a {type(source).__name__}')
-    makers = [FORMATS[require_choice('a format', name, tuple(FORMATS))] for name in formats]
-    options = {} if score_thr is None else dict(score_thr=score_thr)
+    report, out, settings = PredictionReport(), Path(out_dir), inferencer.settings
     plan = inferencer.plan('mot' in formats or track, regions, looking, interval)
-    predictor, report, out = (
-        inferencer.predictor(plan, **options),
-        PredictionReport(),
-        Path(out_dir),
-    )
-    settings = predictor.model.settings
+    changes = {} if score_thr is None else dict(score_thr=score_thr)
+    stages = [*inferencer.options.get('stages', ()), *stages]
+    predictor = inferencer.predictor(plan, stages=stages, **changes)
     paint = Painter(settings.palette, predictor.shown_score, rays, from_above)
-    predictor.stages += [*stages, paint] if show else stages  # A window needs the main thread.
-    drawing = dict(pictures=pictures, rays=rays, from_above=from_above, formats=sorted(formats))
+    predictor.stages += [paint] * show  # A window needs the main thread.
+    options = dict(pictures=pictures, rays=rays, from_above=from_above, formats=sorted(formats))
+    makers = [FORMATS[require_choice('a format', name, tuple(FORMATS))].writer for name in formats]
     if plan.counts:
         from ..tracking.reports import CountWriter  # Numba is slow to import.
 
@@ -170,7 +169,7 @@ def run_prediction(
                 'tracking needs a video. If these images are its frames, give their folder, and '
                 'their rate with --fps.'
             )
-        info = describe(predictor, drawing | plan.options)
+        info = describe(predictor, options | plan.options)
         name = predictor.model.path.stem if predictor.model.path else Output.model
         classes, least = tuple(settings.classes), predictor.shown_score
         output = Output(out, opened, classes, least, info, model=name)

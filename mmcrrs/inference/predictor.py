@@ -117,7 +117,8 @@ class Predictor:
         for (frame, layout), merged in zip(batch, self._detect(batch), strict=True):
             result = Result(replace(frame, region=layout.region), merged, layout.mode)
             for stage in self.stages:
-                result = stage(result)
+                if not isinstance(result := stage(result), Result):
+                    raise InputError(f'the stage {stage!r} must return a Result')
             yield result
 
     def pictures(self, frame: Frame, layout: Layout) -> Iterator[Picture]:

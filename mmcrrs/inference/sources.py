@@ -24,6 +24,7 @@ from ..pixels import IMAGE_SUFFIXES, as_image, measure_bit_depth, read_header, r
 from .results import Frame
 from .settings import Settings
 from .threads import ahead
+from .video.addresses import refuse_address
 from .video import LiveReader, VideoReader, is_live, is_video
 
 # Gets the error of an input that cannot be used. If it returns, the rest go on.
@@ -264,6 +265,7 @@ def open_source(source: Any, settings: Settings, cameras: Cameras) -> Source:
     if isinstance(source, str | int) and is_live(source):
         return Live(source, settings, cameras)
     if isinstance(source, str | os.PathLike):
+        refuse_address(source, 'a file, or a URL as text that starts with rtsp:// or http://')
         if not os.path.exists(source):
             raise InputError(f'{source}: no such file or folder')
         if not os.path.isdir(source) and not _is_photo(Path(source)):

@@ -13,6 +13,7 @@ import shapely
 from ..errors import InputError
 from ..inference.results import Result
 from .footing import Footing
+from .ignoring import Ignore
 from .regions import Region, Regions
 from .tracker import frame_time
 
@@ -114,6 +115,8 @@ class Counts(NamedTuple):
 class Counter:
     """A stage that follows tracked objects through regions, and adds `counts` to the `extras`.
 
+    It also does what `Ignore` does, unless that stage has come before it.
+
     Args:
         regions: a LabelMe file, or what has been read from one.
         looking: see `Footing`.
@@ -121,9 +124,10 @@ class Counter:
 
     def __init__(self, regions: Regions | str | Path, looking: str = 'auto') -> None:
         self.regions = regions if isinstance(regions, Regions) else Regions.read(regions)
-        self._footing = Footing(looking)
+        self._footing, self._ignore = Footing(looking), Ignore(self.regions)
         self._totals = collections.Counter[tuple[str, str]]()
         self._settled = self._now = -math.inf
+        self._step = math.inf
         self._size: tuple[int, int] | None = None
         self._paths: dict[int, _Path] = {}
 
@@ -141,6 +145,10 @@ class Counter:
         for zone, time in path.visits.items():
             if time < self._now:
                 yield self._event(time, path, self.regions.zones[zone], EXIT)
+
+    def _forget_unseen(self) -> Iterator[Event]:
+        for track in [t for t, path in self._paths.items() if self._now - path.seen > PATIENCE]:
+            yield from self._last_events(self._paths.pop(track))
 
     def _cross(self, paths: list[_Path], feet: np.ndarray, sizes: np.ndarray) -> Iterator[Event]:
         """Crossings near a line cancel one another, and what remains counts once it is clear."""
@@ -181,10 +189,16 @@ class Counter:
         return path
 
     def __call__(self, result: Result) -> Result:
+        result = self._ignore(result)
         frame, found = result.frame, result.detections
         if found.track_ids is None or not found.classes:
             raise InputError('counting needs the names of the classes, and a Tracker before it')
-        self._settled, self._now = self._now - LATEST, frame_time(frame, self._now)
+        before, self._now = self._now, frame_time(frame, self._now)
+        self._settled, events = before - LATEST, list[Event]()
+        # Frames that always come this slowly are no outage.
+        if self._now - before > max(PATIENCE, 3 * self._step):
+            events += self._forget_unseen()
+        self._step = self._now - before
         looked_down = self._footing.looks_down
         self._footing.observe(result)
         if frame.size != self._size or self._footing.looks_down != looked_down:
@@ -192,7 +206,7 @@ class Counter:
             self._edges = edges([line.shape for line in self.regions.lines])
             for path in self._paths.values():  # Their feet jump now, though nobody has moved.
                 path.point = []
-        tracked, events = found.track_ids > 0, list[Event]()
+        tracked = found.track_ids > 0
         feet, sizes = self._footing(found.polygons[tracked], frame)
         points, tracks = feet.tolist(), found.track_ids[tracked].tolist()
         objects = zip(tracks, found.labels[tracked].tolist(), points, strict=True)
@@ -201,8 +215,7 @@ class Counter:
             events += self._visit(paths, feet, sizes)
         for path, point in zip(paths, points, strict=True):
             path.point, path.seen = point, self._now
-        for track in [t for t, path in self._paths.items() if self._now - path.seen > PATIENCE]:
-            events += self._last_events(self._paths.pop(track))
+        events += self._forget_unseen()
         if events:  # A new object, as a writer in another thread may still be reading the old.
             self._totals = self._totals + collections.Counter(event[3:] for event in events)
         pending = [event for path in self._paths.values() for event in self._last_events(path)]

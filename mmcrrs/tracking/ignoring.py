@@ -36,7 +36,7 @@ class Ignore:
 
     def __call__(self, result: Result) -> Result:
         frame, found = result.frame, result.detections
-        if self._regions.ignored is None:
+        if self._regions.ignored is None or result.extras.get('ignored') == self._regions.source:
             return result
         if frame.size != self._size:
             fitted, self._size = self._regions.fitted(frame.size), frame.size
@@ -48,4 +48,5 @@ class Ignore:
             image = frame.image.copy()  # The caller's array must not change.
             image[self._private] = BLANK
             frame = replace(frame, image=image, record={**frame.record, 'blanked': True})
-        return replace(result, frame=frame, detections=found[~(shared > own / 2)])
+        found, extras = found[~(shared > own / 2)], {**result.extras, 'ignored': self._regions.source}
+        return replace(result, frame=frame, detections=found, extras=extras)

@@ -1,12 +1,10 @@
 """Which stages and files the options of tracking stand for. It loads them only if asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from ..errors import InputError, require_choice
 from ..inference.results import Stage
-from ..likeness import file_digest
 from ..tables import format_table
 from .ignoring import Ignore
 from .regions import Regions
@@ -48,14 +46,16 @@ class Plan:
         self.counts = bool(self.regions.lines or self.regions.zones)
         self.tracks = track or self.counts
         self.options = dict(
+            regions=None if regions is None else self.regions.digest(),
             track=self.tracks or None,
-            regions=None if regions is None else file_digest(regions),
-            counts=[looking, float(interval)] if self.counts else None,
+            looking=looking if self.counts else None,
+            interval=float(interval) if self.counts else None,
         )
 
-    def stages(self) -> list[Stage]:
-        """New ones, for one camera."""
+    def stages(self, own: Iterable[Stage] = ()) -> list[Stage]:
+        """New ones, for one camera. The user's `own` decide what is tracked and counted."""
         stages: list[Stage] = [] if self.regions.ignored is None else [Ignore(self.regions)]
+        stages += own
         if self.tracks:
             from .counting import Counter  # Numba and SciPy are slow to import.
             from .tracker import Tracker
@@ -64,12 +64,6 @@ class Plan:
             if self.counts:
                 stages.append(Counter(self.regions, self.looking))
         return stages
-
-
-def file_names(options: Mapping[str, Any]) -> list[str]:
-    """The files of tracks and counts that a run with these options writes."""
-    counts = [EVENTS_NAME, SUMMARY_NAME, *[DWELL_NAME] * options.get('pictures', True)]
-    return counts * bool(options.get('counts')) + [MOT_NAME] * ('mot' in options.get('formats', ()))
 
 
 def format_totals(totals: Totals) -> str:

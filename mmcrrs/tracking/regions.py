@@ -1,5 +1,6 @@
 """The lines and zones that a user has drawn on one frame, as a LabelMe file."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import shapely
 from ..errors import InputError, Layout, naming, require_layout
 from ..files import read_json
 from ..geometry.outlines import repair
+from ..likeness import DIGEST_LENGTH
 from ..pairing import plain_name
 
 MAX_POINTS = 10_000
@@ -123,6 +125,12 @@ class Regions:
             (width, height) if width > 0 and height > 0 else None,
             str(path),
         )
+
+    def digest(self) -> str:
+        """Equal for equal regions, however their file was saved."""
+        named = [(name, shape.wkb_hex) for name, shape in (*self.lines, *self.zones)]
+        rest = shapely.to_wkb([self.ignored, self.private], hex=True).tolist(), self.size
+        return hashlib.sha256(ascii((named, rest)).encode()).hexdigest()[:DIGEST_LENGTH]
 
     def fitted(self, size: tuple[int, int]) -> 'Regions':
         """For frames of this size, which may be a larger or smaller copy of the one drawn on."""

@@ -23,13 +23,14 @@ from ..inference.out_folder import close_all
 from ..inference.results import Result, Writer
 from ..inference.stages import labels_of
 from ..inference.threads import behind
+from ..inference.writers import file_names
 from ..inference.writers.coco import JSON_NAME, LOG_NAME, annotations_of
 from ..outputs import check_outputs
 from .counting import Counter
 from .hindsight import in_hindsight
 from .ignoring import Ignore
 from .mot import MotWriter
-from .plan import INTERVAL, Plan, Totals, file_names
+from .plan import INTERVAL, Plan, Totals
 from .recording import Recording, SavedDetections
 from .reports import CountWriter
 

@@ -52,9 +52,7 @@ def palette_for(count: int, palette: object = None) -> list[Colour]:
 
 @lru_cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    import matplotlib  # It loads slowly.
-
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), 'fonts/ttf/DejaVuSans.ttf'), size)
+    return ImageFont.truetype(Path(__file__).with_name('font') / 'DejaVuSans.ttf', size)
 
 
 def line_width(image: np.ndarray) -> int:

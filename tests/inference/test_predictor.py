@@ -83,6 +83,21 @@ def test_a_photo_is_known_by_its_content_too(tmp_path):
     assert result.frame.time is None and len(result.detections) == 3
 
 
+@pytest.mark.parametrize(
+    'typed', ['me:SECRET@cam/1', 'rtsp:/me:SECRET@cam', "'rtsp://cam/SECRET'", Path('http://a?SECRET')]
+)
+def test_a_mistyped_url_is_not_shown(typed):
+    for call in (lambda: next(Predictor(blobs.model()).stream(typed)), lambda: Predictor(typed)):
+        with pytest.raises(InputError, match='may hold a password') as caught:
+            call()
+        assert 'SECRET' not in str(caught.value)
+
+
+def test_a_stage_that_forgets_its_result_is_named():
+    with pytest.raises(InputError, match=r'print.* must return a Result'):
+        Predictor(blobs.model(), stages=[print])(IMAGE)
+
+
 def standing(classes, stated=None, **options):
     settings = dataclasses.replace(blobs.SETTINGS, classes=classes, standing=stated)
     settings = Settings.from_metadata(settings.to_metadata())

@@ -100,10 +100,13 @@ def test_files_that_a_kill_has_torn_go_on(clip, tmp_path, torn, share):
     assert saved(out) == saved(whole) and shown_times(out) == shown_times(whole)
 
 
-def test_a_lost_video_does_not_cost_the_detections(clip, tmp_path, monkeypatch):
-    monkeypatch.setattr('mmcrrs.inference.out_folder.MAX_KILLED_FRAMES', 5)
+@pytest.mark.parametrize('damaged', [False, True])
+def test_a_lost_video_does_not_cost_the_detections(clip, tmp_path, monkeypatch, damaged):
     run(clip, out := tmp_path / 'out')
     (out / 'predictions.mp4').unlink()
+    if damaged:
+        monkeypatch.setattr('mmcrrs.inference.out_folder.MAX_KILLED_FRAMES', 5)
+        (out / 'predictions.mp4').touch()
     with pytest.raises(InputError, match='it holds 0 of 12 frames'):
         run(clip, out, resume=True)
     assert len(saved(out)['images']) == FRAMES
@@ -154,7 +157,7 @@ def test_only_the_same_work_is_resumed(clip, photos, tmp_path):
     run(photos, out := tmp_path / 'out')
     before = (out / 'predictions.json').read_bytes()
     for source, options, message in [
-        (clip, {}, 'video_digest'),
+        (clip, {}, 'another input'),
         (photos, dict(score_thr=0.5), 'score_thr=0.01, and this one has 0.5'),
         (photos, dict(pictures=False), 'pictures'),
         (photos, dict(overwrite=True), 'either'),

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from mmcrrs.cameras.lens import PolynomialLens
 from mmcrrs.cameras.lookup import Camera
 from mmcrrs.cameras.pose import Pose
 from mmcrrs.errors import InputError
-from mmcrrs.inference.results import Frame
+from mmcrrs.inference.results import Frame, Result
 from mmcrrs.tracking import Counter, CountWriter, Regions, Tracker
 from mmcrrs.tracking.counting import crossings, edges
 from mmcrrs.tracking.footing import Footing
@@ -182,3 +183,28 @@ def test_another_file_is_refused(tmp_path, content):
     (tmp_path / 'r.json').write_text(json.dumps(content))
     with pytest.raises(InputError, match=r'r\.json: '):
         Regions.read(tmp_path / 'r.json')
+
+
+def events_at(tmp_path, places, *shapes):
+    """Of one track that is at a height at each time."""
+    counter, events = Counter(labelme(tmp_path / 'r.json', *shapes), 'ahead'), []
+    for time, y in places:
+        own = replace(found([body(200, y)]), track_ids=np.array([1]))
+        events += counter(Result(Frame(None, SIZE, time), own)).extras['counts'].events
+    return [(event.time, event.event) for event in events]
+
+
+def test_nothing_is_counted_across_an_outage_but_slow_frames_are(tmp_path):
+    outage = [(0, 150), (0.1, 150), (0.2, 150), (25, 260), (25.1, 260)]
+    assert events_at(tmp_path, outage, DOOR, TILL) == [(0, 'enter'), (0.2, 'exit')]
+    slow = [(0, 150), (8, 150), (16, 250)]
+    assert events_at(tmp_path, slow, DOOR) == [(pytest.approx(12), 'down')]
+
+
+def test_a_counter_by_itself_honours_private_regions(tmp_path):
+    private = ('private', 'rectangle', [[0, 0], SIZE])
+    counter = Counter(labelme(tmp_path / 'r.json', TILL, private))
+    own = replace(found([body(200, 150)]), track_ids=np.array([1]))
+    result = counter(Result(Frame.of(np.zeros((*SIZE[::-1], 3), np.uint8), time=0), own))
+    assert not result.detections and not result.extras['counts'].events
+    assert (result.frame.image == 114).all()

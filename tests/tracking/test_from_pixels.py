@@ -100,3 +100,12 @@ def test_a_private_region_is_blank_and_holds_no_object(run, frames, tmp_path):
     picture = cv2.imread(str(tmp_path / 'out/pictures/23.png'))
     assert np.ptp(cv2.imread(str(tmp_path / 'out/labelme/23.jpg'))[:, 112:]) < 3
     assert (picture[:, 100:] == 114).all() and frames[23][30, 120, 0] == 255
+
+
+def test_only_what_your_own_stages_keep_is_counted(run):
+    def left_half(result):
+        found = result.detections
+        return replace(result, detections=found[found.centers[:, 0] < 80])
+
+    counts = run('out', stages=[left_half]).counts
+    assert (counts['door', 'down'], counts['door', 'up']) == (1, 0)

@@ -28,6 +28,12 @@ def is_live(source: object) -> bool:
     return isinstance(source, int) and not isinstance(source, bool)
 
 
+def refuse_address(source: object, expected: str) -> None:
+    """Refuse what is no file and may be a mistyped URL, without showing it."""
+    if not os.path.lexists(text := str(source)) and re.search(r':.*[@?]|^\W*rtsp', text, re.I):
+        raise InputError(f'expected {expected}. What was given is not shown, as it may hold a password')
+
+
 def _find_host(rest: str) -> re.Match[str]:
     """The host in what follows `://`. A password before it may hold any of `@:/?#` as they are."""
     starts = [0]
@@ -36,7 +42,8 @@ def _find_host(rest: str) -> re.Match[str]:
     else:  # There is no password, so a later @ is part of the path.
         starts += [at.end() for at in re.finditer('^[^/?#]*@', rest)]
     hosts = [host for start in starts if (host := _HOST.match(rest, start))]
-    if not hosts:
+    # What a later @ follows may be part of a password, and so is never tried on its own.
+    if not hosts or (hosts[-1].start() < starts[-1] and not _MACHINE.fullmatch(hosts[-1]['name'])):
         raise InputError('the URL has no valid host and port')
     # A bare word that a later @ follows is part of a password, and an IP address never is.
     *earlier, last = hosts

@@ -53,6 +53,7 @@ def test_any_password_reaches_the_host(password, host):
     [
         ('rtmp://me:SECRET@cam/1', 'rtmp://cam/1: a URL must start with one of rtsp'),
         ('rtsp://me:SECRET', 'no valid host'),
+        ('rtsp://me:a@SECRET#b@127.0.0.1:port/1', 'no valid host'),
         ('rtsp://me:a@SECRET.b/c@nvr.lan/1', 'two possible hosts'),
     ],
 )
