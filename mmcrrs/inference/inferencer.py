@@ -104,7 +104,7 @@ class PolygonInferencer:
         """A new `Predictor` of this model, with these options in the place of the constructor's."""
         options = self.options | options
         tracking = [options.pop(key, None) for key in ('track', 'regions', 'looking')]
-        stages = [*(plan or self.plan(*tracking)).stages(), *options.pop('stages', ())]
+        stages = (plan or self.plan(*tracking)).stages(options.pop('stages', ()))
         return Predictor(self.model, **options, stages=stages)
 
     def __call__(

@@ -2,6 +2,8 @@
 
 import dataclasses
 import logging
+import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,8 +16,8 @@ from ..detections import Detections
 from ..errors import InputError, require_choice
 from ..selection import MAX_CANDIDATES, select
 from .onnx_network import load_onnx
-from .video.addresses import refuse_address
 from .settings import LIKELY_SCORE, Settings
+from .video.addresses import refuse_address
 
 PRECISIONS = ('auto', 'float32')
 # Pictures of one shape go through the network this many at a time, or a batch of frames' if more.
@@ -126,8 +128,10 @@ def load_model(
             had no such images, what those of each source use.
         precision: 'auto' is bfloat16 on a CPU that has it, which is twice as fast as 'float32'.
     """
+    if not isinstance(checkpoint, str | os.PathLike):
+        raise InputError(f'expected the path of a model, got a {type(checkpoint).__name__}')
     require_choice('precision', precision, PRECISIONS)
-    if not str(checkpoint).startswith('https://') or '@' in str(checkpoint):
+    if not re.fullmatch('https?://[^@]*', str(checkpoint)):
         refuse_address(checkpoint, 'a model, and then the input')
     network: Network
     if str(checkpoint).lower().endswith('.onnx'):

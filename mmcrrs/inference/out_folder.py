@@ -109,8 +109,8 @@ class OutFolder:
             if theirs.get(key) != value:
                 change = f'{key}={theirs.get(key)!r}, and this one has {value!r}'
                 raise InputError(
-                    f'{folder}: the earlier run had {_UNREADABLE.get(key, change)}. Resume with the '
-                    'same input, model and options, or write elsewhere.'
+                    f'{folder}: the earlier run had {_UNREADABLE.get(key, change)}. Resume with '
+                    'the same input, model and options, or write elsewhere.'
                 )
         kept = logged = len(log)
         video = folder / VIDEO_NAME

@@ -24,8 +24,8 @@ from ..pixels import IMAGE_SUFFIXES, as_image, measure_bit_depth, read_header, r
 from .results import Frame
 from .settings import Settings
 from .threads import ahead
-from .video.addresses import refuse_address
 from .video import LiveReader, VideoReader, is_live, is_video
+from .video.addresses import refuse_address
 
 # Gets the error of an input that cannot be used. If it returns, the rest go on.
 Failed = Callable[[InputError], None]

@@ -48,5 +48,8 @@ class Ignore:
             image = frame.image.copy()  # The caller's array must not change.
             image[self._private] = BLANK
             frame = replace(frame, image=image, record={**frame.record, 'blanked': True})
-        found, extras = found[~(shared > own / 2)], {**result.extras, 'ignored': self._regions.source}
+        found, extras = (
+            found[~(shared > own / 2)],
+            {**result.extras, 'ignored': self._regions.source},
+        )
         return replace(result, frame=frame, detections=found, extras=extras)

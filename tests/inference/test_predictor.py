@@ -84,7 +84,8 @@ def test_a_photo_is_known_by_its_content_too(tmp_path):
 
 
 @pytest.mark.parametrize(
-    'typed', ['me:SECRET@cam/1', 'rtsp:/me:SECRET@cam', "'rtsp://cam/SECRET'", Path('http://a?SECRET')]
+    'typed',
+    ['me:SECRET@cam/1', 'rtsp:/me:SECRET@cam', "'rtsp://cam/SECRET'", Path('http://a?SECRET')],
 )
 def test_a_mistyped_url_is_not_shown(typed):
     for call in (lambda: next(Predictor(blobs.model()).stream(typed)), lambda: Predictor(typed)):

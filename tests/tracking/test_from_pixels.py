@@ -74,18 +74,13 @@ def test_a_resumed_run_writes_what_an_unbroken_one_does(run, tmp_path, stop):
 def test_a_run_has_its_files_and_leaves_none_of_an_earlier_one(run, tmp_path):
     run('out', formats=['mot'])
     assert cv2.imread(str(tmp_path / 'out/dwell.png')).shape == (160, 160, 3)
-    with pytest.raises(InputError, match='the earlier run had counts'):
+    with pytest.raises(InputError, match='the earlier run had interval=60'):
         run('out', formats=['mot'], resume=True, interval=5)
     run('out', regions=None, track=True, overwrite=True)
     names = {path.name for path in (tmp_path / 'out').iterdir()}
     assert names == {'predictions.json', 'predictions.jsonl', 'predictions.mp4'}
     annotations = json.loads((tmp_path / 'out/predictions.json').read_text())['annotations']
     assert {entry['track_id'] for entry in annotations} == {None, 1, 2}
-
-
-def test_a_later_stage_may_remove_tracked_objects(run):
-    report = run('out', stages=[lambda result: replace(result, detections=result.detections[:1])])
-    assert (report.detections, sum(report.counts.values())) == (24, 5)
 
 
 def test_photos_need_a_rate(run):

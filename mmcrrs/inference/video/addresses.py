@@ -30,8 +30,10 @@ def is_live(source: object) -> bool:
 
 def refuse_address(source: object, expected: str) -> None:
     """Refuse what is no file and may be a mistyped URL, without showing it."""
-    if not os.path.lexists(text := str(source)) and re.search(r':.*[@?]|^\W*rtsp', text, re.I):
-        raise InputError(f'expected {expected}. What was given is not shown, as it may hold a password')
+    if not os.path.lexists(text := str(source)) and re.search(r':.*[@?]|^\W*rtsps?:', text, re.I):
+        raise InputError(
+            f'expected {expected}. What was given is not shown, as it may hold a password'
+        )
 
 
 def _find_host(rest: str) -> re.Match[str]:
