@@ -149,6 +149,16 @@ def test_a_network_without_a_memory_skips_the_views_in_which_nothing_changed():
     assert 0 < counts[2] < counts[0] / 2
 
 
+def test_a_clock_on_the_rim_changes_no_view():
+    predictor, counts = Predictor(Model(network := Network(), SETTINGS), views='ceiling'), []
+    for index, shapes in enumerate([[], [], [(shapely.box(300, 300, 340, 360), 0)]]):
+        frame, network.pictures = blobs.paint((640, 640), shapes, 310, (320, 320)), 0
+        cv2.putText(frame, f'12:0{index}', (4, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255,) * 3)
+        predictor(frame, index / FPS)
+        counts.append(network.pictures)
+    assert counts[1] == 0 < counts[2]
+
+
 def test_a_busy_scene_rests_the_gate_and_a_calm_one_gets_it_back():
     network = Network()
     watch([*(scene(walk(i)) for i in range(20)), *[scene(200)] * 40], network)

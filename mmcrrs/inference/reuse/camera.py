@@ -1,10 +1,12 @@
 """One camera's detections, from frame to frame."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import shapely
 
 from ...cameras.views import View, render
 from ...detections import Detections
@@ -51,6 +53,7 @@ class Reuse:
         self.memory = model.new_memory()
         self.gate = Gate(patchwise=self.memory is not None)
         self.thumbnails = [_Thumbnail.of(view) for view in layout.views]
+        self.seen: list[np.ndarray] = []
         self.found: dict[int, Detections] = {}
         self.objects = [np.zeros((0, 4))] * (1 + len(layout.views))
         self.merged: Detections
@@ -60,18 +63,34 @@ class Reuse:
         """Whether a frame can follow those so far."""
         return (size, layout, least) == (self.size, self.layout, self.least) and time >= self.time
 
-    def _patches(self, pixels: np.ndarray, whole: np.ndarray) -> dict[int, np.ndarray]:
+    def _without_rim(
+        self, thumbnails: list[np.ndarray], scale: Sequence[float]
+    ) -> list[np.ndarray]:
+        """Black where the lens sees nothing. A clock that is printed there changes no detection."""
+        if self.layout.region is None:
+            return thumbnails
+        if not self.seen:
+            cells = np.indices(thumbnails[0].shape[:2])[::-1].transpose(1, 2, 0) + 0.5
+            places = [cells * CELL / scale, *(view.source for view in self.thumbnails)]
+            inside = (shapely.contains_xy(self.layout.region, *own.T).T for own in places)
+            self.seen = [np.ascontiguousarray(own, np.uint8) for own in inside]
+        return [cv2.copyTo(own, seen) for own, seen in zip(thumbnails, self.seen, strict=True)]
+
+    def _patches(
+        self, pixels: np.ndarray, whole: np.ndarray, scale: Sequence[float]
+    ) -> dict[int, np.ndarray]:
         """As the gate gives them."""
         if self.memory is None and self.busy >= BUSY and self.busy % ROUND > 1:
             self.gate = Gate(patchwise=False)
             return dict.fromkeys(range(len(self.objects)), np.ones((1, 1), bool))
         size = [-(-side // CELL) for side in whole.shape[1::-1]]
         small = cv2.resize(whole, size, interpolation=cv2.INTER_AREA)
-        return self.gate([small, *render(self.thumbnails, pixels)], self.objects, self.time)
+        thumbnails = self._without_rim([small, *render(self.thumbnails, pixels)], scale)
+        return self.gate(thumbnails, self.objects, self.time)
 
     def __call__(self, frame: Frame, time: float) -> Detections:
         self.time, (whole, scale) = time, self.model.settings.frame(frame.pixels)
-        patches = self._patches(frame.pixels, whole)
+        patches = self._patches(frame.pixels, whole, scale)
         self.busy = self.busy + 1 if len(patches) == len(self.objects) else 0
         if not patches:
             return self.merged
