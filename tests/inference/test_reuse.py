@@ -165,7 +165,7 @@ def test_a_busy_scene_rests_the_gate_and_a_calm_one_gets_it_back():
     assert 20 < network.pictures < 36
 
 
-@pytest.mark.parametrize('step', [0.7, 7, 45, 100])
+@pytest.mark.parametrize('step', [2.3, 7, 45, 100])
 def test_no_patch_grows_older_than_stated_and_they_take_turns(step):
     network, frame = Patchwise(), pixels(scene(100))
     predictor, computed = Predictor(Model(network, SETTINGS), views='tiles'), {}
@@ -175,7 +175,7 @@ def test_no_patch_grows_older_than_stated_and_they_take_turns(step):
         for view, mask in masks.items():
             computed[view] = np.where(mask, time, computed.get(view, -np.inf))
         assert time - min(times.min() for times in computed.values()) < MAX_AGE
-        assert index == 0 or step > 1 or len(masks) <= 2
+        assert index == 0 or step > 3 or len(masks) <= 2
 
 
 def test_a_change_too_faint_for_the_gate_shows_within_the_stated_age():
