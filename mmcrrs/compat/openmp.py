@@ -11,8 +11,6 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Callable
-from functools import cache
 
 # GNU's runtime counts spins, 300,000 by default. LLVM's and Intel's count milliseconds, 200.
 SHORT_WAITS = {'GOMP_SPINCOUNT': '2000', 'KMP_BLOCKTIME': '0'}
@@ -23,12 +21,6 @@ def _runtime() -> ctypes.CDLL:
     import torch
 
     return ctypes.CDLL(torch._C.__file__)
-
-
-@cache
-def team_call() -> Callable[..., None] | None:
-    """`call(function, data, threads, 0)` runs a C function on torch's threads, if OpenMP has it."""
-    return getattr(_runtime(), 'GOMP_parallel', None)
 
 
 def _hold_sleeping_team(runtime: ctypes.CDLL, size: int, ready: threading.Event) -> None:

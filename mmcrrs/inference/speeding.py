@@ -13,8 +13,8 @@ from ..models.interfaces import Transformer
 from ..models.refiners import ContourRefiner, RayRefiner
 from .network import StarNetwork
 from .quick.backbone import QuickBackbone
-from .quick.layers import DirectConv, RingLayer, sample_features
-from .quick.products import has_kernels
+from .quick.layers import DirectConv
+from .quick.sampling import sample_features
 
 _DTYPES = {False: torch.float32, True: torch.bfloat16}
 # A layer from elsewhere may not take bfloat16, or may read the weights of another.
@@ -40,9 +40,8 @@ def _replace_layers(detector: Any, convolutions: torch.dtype, tokens: torch.dtyp
     for last in (head.multi_level_conv_cls, head.multi_level_conv_reg, head.multi_level_conv_obj):
         for level, conv in enumerate(last):
             last[level] = DirectConv(conv, False, torch.float32)
-    if type(refiner := head.refiner) in (ContourRefiner, RayRefiner) and has_kernels():
-        refiner.embed, refiner.sample = RingLayer(refiner.embed), sample_features
-        refiner.mix = nn.ModuleList(map(RingLayer, refiner.mix))
+    if type(head.refiner) in (ContourRefiner, RayRefiner):
+        head.refiner.sample = sample_features
 
 
 def speed_up(network: StarNetwork, device: torch.device, precision: str = 'auto') -> StarNetwork:

@@ -94,11 +94,9 @@ def test_redoing_patches_that_have_not_changed_changes_nothing(kind):
             assert_same(found, plainly(plain, image))
 
 
-@pytest.mark.parametrize(('kind', 'kernels'), [*((k, True) for k in KINDS), ('street', False)])
-def test_all_that_follows_the_backbone_is_exact_wherever_a_change_is(kind, kernels, monkeypatch):
-    if not kernels:
-        for module in (products, speeding):
-            monkeypatch.setattr(module, 'has_kernels', lambda *_: False)
+@pytest.mark.parametrize(('kind', 'onednn'), [*((k, False) for k in KINDS), ('street', True)])
+def test_all_that_follows_the_backbone_is_exact_wherever_a_change_is(kind, onednn, monkeypatch):
+    monkeypatch.setattr(products, 'USE_ONEDNN', onednn and torch.backends.mkldnn.is_available())
     plain, quick = networks(kind)
     memory, image, rng = quick.new_memory(), picture(0), np.random.default_rng(0)
     first = memory.candidates([image], {0: np.ones((ROWS, COLUMNS), bool)}, 0.01)[0]

@@ -6,54 +6,30 @@ import torch
 from torch.nn import functional
 
 from mmcrrs.inference.quick import products
-from mmcrrs.inference.quick.layers import DirectConv, RingLayer, sample_features
-from mmcrrs.inference.quick.products import ACTIVATIONS, Context, Product, Windows
+from mmcrrs.inference.quick.layers import DirectConv
+from mmcrrs.inference.quick.products import ACTIVATIONS, Context, Product
+from mmcrrs.inference.quick.sampling import sample_features
 from mmcrrs.models.refiners import base
-from mmcrrs.models.refiners.base import along_ring
 
 
-@pytest.fixture(params=['one thread', 'three threads', 'library', 'no oneDNN'])
+@pytest.fixture(params=[True, False], ids=['oneDNN', 'plain'])
 def way(request, monkeypatch):
-    if 'thread' in request.param and not products.has_kernels():
-        pytest.skip('the kernels are for x86 CPUs')
-    if 'thread' not in request.param:
-        monkeypatch.setattr(products, 'has_kernels', lambda *_: False)
-    if request.param == 'no oneDNN':
-        monkeypatch.setattr(torch.backends.mkldnn, 'is_available', lambda: False)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(3 if request.param == 'three threads' else 1)
+    if request.param and not torch.backends.mkldnn.is_available():
+        pytest.skip('needs oneDNN')
+    monkeypatch.setattr(products, 'USE_ONEDNN', request.param)
+    monkeypatch.setattr(torch.backends.mkldnn, 'is_available', lambda: request.param)
     torch.manual_seed(0)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.mark.parametrize('after', ACTIVATIONS)
 def test_a_product_of_any_shape_is_the_linear_layer(way, after):
     sizes = np.random.default_rng(0).integers(1, (320, 900, 100), (12, 3)).tolist()
-    for rows, depth, columns in [(1, 1, 1), (144, 384, 32), (145, 385, 33), *sizes]:
+    for rows, depth, columns in [(0, 3, 2), (1, 1, 1), (144, 384, 32), (145, 385, 33), *sizes]:
         x, weight = 3 * torch.randn(rows, depth), torch.randn(columns, depth) / depth**0.5
         bias = torch.randn(columns) if rows % 2 else None
         exact = functional.linear(x.double(), weight.double()) + (0 if bias is None else bias)
         found = Product(weight, bias, torch.float32, after)(x)
         torch.testing.assert_close(found, ACTIVATIONS[after](exact).float(), atol=3e-5, rtol=1e-5)
-
-
-@pytest.mark.parametrize('after', ['gelu', 'swish'])
-def test_activations_hold_far_from_zero_and_keep_nan(way, after):
-    x = torch.cat([torch.linspace(-120, 120, 2001), torch.tensor([1e9, -1e9, torch.nan])])[:, None]
-    found = Product(torch.ones(1, 1), None, torch.float32, after)(x)
-    expected = ACTIVATIONS[after](x.double()).float()
-    torch.testing.assert_close(found, expected, atol=2e-6, rtol=2e-6, equal_nan=True)
-
-
-def test_the_kernel_refuses_to_read_outside_its_rows():
-    if not products.has_kernels():
-        pytest.skip('the kernels are for x86 CPUs')
-    layer, x = Product(torch.ones(2, 8), None, torch.float32), torch.ones(5, 4)
-    assert layer(x, Windows(np.array([1, 3]), np.array([-1, 1]))).tolist() == [[8, 8]] * 2
-    for windows in (None, *(Windows(np.array([s]), np.array([-1, 1])) for s in (0, 4))):
-        with pytest.raises(ValueError, match='do not fit'):
-            layer(x, windows)
 
 
 @pytest.mark.parametrize(('tokens', 'heads', 'width'), [(1, 1, 1), (50, 3, 10), (401, 2, 64)])
@@ -69,11 +45,7 @@ def test_some_tokens_attend_to_the_newest_keys_and_values_of_all(way, tokens, he
 
 
 @torch.no_grad()
-def test_the_layers_that_replace_others_give_the_same(way):
-    linear, rings = torch.nn.Linear(30, 7), torch.randn(5, 20, 10)
-    torch.testing.assert_close(
-        along_ring(RingLayer(linear), rings, 4), along_ring(linear, rings, 4)
-    )
+def test_a_direct_convolution_is_the_plain_one(way):
     conv, maps = torch.nn.Conv2d(5, 7, 3, 2, 1), torch.randn(2, 5, 9, 12)
     found = DirectConv(conv, True, torch.float32)(maps)
     torch.testing.assert_close(found, functional.silu(conv(maps)))

@@ -102,9 +102,6 @@ class QuickBackbone(nn.Module):
         """The tokens that a task redoes, and their places among the picture's."""
         (height, width), first = task.patches.shape, len(self.first)
         chosen = np.flatnonzero(task.patches)
-        if not self.embed.is_own and not task.patches.all():
-            # oneDNN compiles code for each new number of rows, so a few are done twice.
-            chosen = np.resize(chosen, len(chosen) + -(first + len(chosen)) % 8)
         squares = task.picture.reshape(height, STRIDE, width, -1).transpose(1, 2)
         patches = self.embed(squares[chosen // width, chosen % width].flatten(1))
         x = torch.cat([self.first, patches + self.positions(height, width)[chosen]])

@@ -18,7 +18,6 @@ from torch.nn import functional
 from ...models.backbones import PatchNeck
 from ...models.head import MultiPointYOLOXHead
 from ..quick.layers import DirectConv
-from ..quick.products import Windows
 
 # For each size of window, how far down and to the right its cells are from its middle.
 _WINDOWS = {size: np.indices((size, size)).reshape(2, -1) - size // 2 for size in (1, 3)}
@@ -98,11 +97,7 @@ class KeptMap:
             self.outputs[conv] = torch.zeros(*np.add(change.mask.shape, 2), channels)
         y, x = (stride * own for own in change.cells)
         down, right = _WINDOWS[size]
-        if callable(self.source):
-            new = conv.on_windows(self.read(y[:, None] + down, x[:, None] + right).flatten(1))
-        else:
-            windows = Windows(self._places(y, x), down * self.source.shape[1] + right)
-            new = conv.on_windows(self.source.flatten(0, 1), windows)
+        new = conv.on_windows(self.read(y[:, None] + down, x[:, None] + right).flatten(1))
         self.outputs[conv].flatten(0, 1).index_copy_(0, change.places, new)
         return KeptMap(change, self.outputs, self.outputs[conv])
 

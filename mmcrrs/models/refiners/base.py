@@ -7,6 +7,7 @@ Shapes: B images, P priors, n shapes, N rays, V vertices, C channels.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -111,14 +112,12 @@ def ring_windows(x: Tensor, count: int, reach: int) -> Tensor:
     return torch.cat([x.narrow(1, step * reach, length) for step in range(count)], 2)
 
 
-def along_ring(layer: nn.Module, x: Tensor, reach: int = 1) -> Tensor:
+def along_ring(layer: nn.Linear, x: Tensor, reach: int = 1) -> Tensor:
     """SiLU of `layer`, on as many vertices of `x` (n, V, C) as it takes, `reach` apart.
 
     As a convolution this joins nothing, and on a CPU it is faster than the matrix product.
     On a GPU, cuDNN would plan anew for each number of rings.
     """
-    if not isinstance(layer, nn.Linear):  # `speed_up` has replaced it by one that does all this.
-        return layer(x, reach)
     if x.is_cuda:
         return functional.silu(layer(ring_windows(x, layer.in_features // x.shape[2], reach)))
     kernel = layer.weight.view(layer.out_features, 1, -1, int(x.shape[2])).permute(0, 3, 1, 2)
@@ -130,5 +129,5 @@ def mix_along_ring(layers: nn.ModuleList, x: Tensor, reaches: Sequence[int]) -> 
     """Residual layers on `x` (n, V, C). Each sees a vertex and the two that are its reach away."""
     for layer, reach in zip(layers, reaches, strict=True):
         closed = torch.cat([x[:, -reach:], x, x[:, :reach]], 1)
-        x = x + along_ring(layer, closed, reach)
+        x = x + along_ring(cast(nn.Linear, layer), closed, reach)
     return x
