@@ -23,12 +23,14 @@ FINGERPRINT_BYTES = SIDE * SIDE // 2
 _END_BYTES = 1 << 16
 _THUMBNAIL = 64
 _STEP = 16  # A stored fingerprint keeps the top 4 bits of each cell.
-# A copy differs from its fingerprint by at most this many steps in a cell.
+# A photo's copy differs from its fingerprint by at most this many steps in a cell.
 _TOLERANCE = 3.0
+# Saving or resizing a fixed camera's frame changes a cell by less than this, and movement by more.
+UNMOVED = 1.75
 # Images of different scenes differ by more than this many steps, as a root mean square.
 _OTHER_SCENE = 2.5
-# A fixed camera gives more near twins than this, and the copies of one picture seldom do.
-_MAX_COPIES = 6
+# Grey levels within which a border is of one colour.
+_FLAT = 5
 
 
 class Look(NamedTuple):
@@ -69,12 +71,26 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(_shrunk(image, _THUMBNAIL).astype(np.float32), cv2.COLOR_BGR2YCrCb)
 
 
-def _inside_rim(grey: np.ndarray) -> np.ndarray:
-    """1 but for dark areas that reach a corner. A rim or black bars would make all images alike."""
+def _without_bars(small: np.ndarray) -> np.ndarray:
+    """A thumbnail with the plain bars cut off that pad it on two opposite sides."""
+    plain = (np.abs(small - small[0, 0]) < _FLAT).all(2)
+    rows, columns = (int((bars & bars[::-1]).argmin()) for bars in (plain.all(1), plain.all(0)))
+    if not rows and not columns:
+        return small
+    # The next line is part bar and part picture.
+    rows, columns = (min(n + (n > 0), _THUMBNAIL // 2 - 1) for n in (rows, columns))
+    picture = small[rows : _THUMBNAIL - rows, columns : _THUMBNAIL - columns]
+    return cv2.resize(picture, (_THUMBNAIL, _THUMBNAIL))
+
+
+def _inside_rim(small: np.ndarray) -> np.ndarray:
+    """1 but for a dark or plain area that most corners are in. It would make all images alike."""
+    grey, corners = small[..., 0], ([0, 0, -1, -1], [0, -1, 0, -1])
     dark = grey < 0.15 * np.quantile(grey, 0.9)
-    areas = cv2.connectedComponents(dark.astype(np.uint8))[1]
-    corners = areas[[0, 0, -1, -1], [0, -1, 0, -1]]
-    inside = np.isin(areas, corners[corners > 0], invert=True).astype(np.float32)
+    plain = (np.abs(small - np.median(small[corners], 0)) < _FLAT).all(2)
+    rim = dark if dark[corners].sum() > 2 else plain & (plain[corners].sum() > 2)
+    areas = cv2.connectedComponents(rim.astype(np.uint8))[1]
+    inside = np.isin(areas, areas[corners][rim[corners]], invert=True).astype(np.float32)
     return cv2.erode(inside, np.ones((3, 3)))
 
 
@@ -84,7 +100,8 @@ def signature(small: np.ndarray) -> np.ndarray:
     The likeness of two images is the cosine of their signatures. It is near 0 for unrelated photos.
     Reversing the columns gives the mirror image's. A blank image has only zeros.
     """
-    inside = _inside_rim(small[..., 0])[..., None]
+    small = _without_bars(small)
+    inside = _inside_rim(small)[..., None]
     around = _blurred(small * inside, 4) / (_blurred(inside, 4)[..., None] + 1e-6)
     detail = (small - around) * inside
     colours = [_shrunk(detail[..., plane], SIDE, SIDE // 4) for plane in (1, 2)]
@@ -101,6 +118,11 @@ def fingerprint(small: np.ndarray) -> np.ndarray:
     edges = _shrunk(_blurred(grey, 1.2) - _blurred(grey, 4), SIDE)
     levels = np.arcsinh(edges / (np.abs(edges).mean() + 0.1)) / np.arcsinh(4)
     return (128 + 120 * levels.clip(-1, 1)).round().astype(np.uint8)
+
+
+def in_steps(cells: np.ndarray) -> np.ndarray:
+    """A fingerprint as float32 about 0, in the steps that it is stored in."""
+    return (cells.astype(np.float32) + 0.5) / _STEP - 8
 
 
 def packed(cells: np.ndarray) -> bytes:
@@ -120,20 +142,15 @@ class Fingerprints:
 
     def has_copy(self, cells: np.ndarray) -> bool:
         """Whether one of them is of this picture or its mirror image, at any size or quality."""
-        own = (cells.astype(np.float32) + 0.5) / _STEP - 8
+        own = in_steps(cells)
         if not len(self._cells) or own.std() < 1:  # A blank image could be any other.
             return False
         return self._has(own.ravel()) or self._has(own[:, ::-1].ravel())
 
     def _has(self, own: np.ndarray) -> bool:
-        count = min(4 * _MAX_COPIES, len(self._cells))
+        count = min(24, len(self._cells))
         nearest = np.argpartition(self._squares - 2 * (self._cells @ own), count - 1)[:count]
         gaps = np.abs(self._cells[nearest] - own)
         worst, usual = gaps.max(1), np.sqrt((gaps**2).mean(1))
-        if count > 2 and np.sort(usual)[2] > _OTHER_SCENE:  # A photo, and no fixed camera's frame.
-            return bool(worst.min() <= _TOLERANCE)
-        # Saving again disturbs every cell a little. Someone who has moved changes a few by much.
-        limits = np.minimum(_TOLERANCE, 4 * usual)
-        if count > _MAX_COPIES:  # A new frame is about as near to many others as to the nearest.
-            limits = np.minimum(limits, np.sort(worst)[_MAX_COPIES] / 2)
-        return bool((worst <= limits).any())
+        is_photo = count > 2 and np.sort(usual)[2] > _OTHER_SCENE  # No fixed camera's frame.
+        return bool(worst.min() <= (_TOLERANCE if is_photo else UNMOVED))

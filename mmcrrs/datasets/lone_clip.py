@@ -1,76 +1,106 @@
 """Splitting a set that is all one clip: its end is for validation, after an unused gap."""
 
 import math
-import re
-from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from ..likeness import SIDE, UNMOVED, in_steps
 from .grouping import Album, Links, Signatures, collect
 
 GAP_SHARE, MAX_GAP = 0.05, 50
 # Frames this near to one that a model was trained on are not scored.
 _MARGIN = 5
-# The likeness of a frame and its copy, once what the whole clip has in common is taken away.
-_SAME_MOMENT = 0.5
+# Likenesses, once what the whole clip has in common is taken away. A copy reaches the first and
+# most copies the second. Another moment can too, but seldom many of them in a row.
+_SIMILAR, _SAME = 0.6, 0.85
+_ROW = 9
+# Fewer frames than this cannot show whether their names are in order.
+_LEAST_TO_JUDGE = 10
 
 
-def _moments(album: Album, members: list[int], changes: Signatures) -> list[list[int]]:
-    """Each frame with its copies, which `aug/7.jpg` and `aug_7.jpg` would put elsewhere in time."""
-    links = Links(album.copies.labels)
-    namesakes = defaultdict(list)
-    for index in members:
-        namesakes[album.stems[index]].append(index)
-    first = {stem: album.senior(own) for stem, own in namesakes.items()}
-    pairs = defaultdict(list)  # By what the one name has more than the other.
-    for index in members:
-        stem = album.stems[index]
-        for start in (0, *(gap.end() for gap in re.finditer(r'[ _.-]+', stem))):
-            if (other := first.get(stem[start:], index)) != index:
-                pairs[album.folders[index], stem[:start]].append([index, other])
-    for own in pairs.values():
-        if np.median(changes.paired(*np.transpose(own).tolist())) > _SAME_MOMENT:
-            for pair in own:
-                links.join(pair)
-    return sorted(collect((links.labels[i], i) for i in members), key=album.senior)
+class Cut(NamedTuple):
+    """The pictures for validation, those left unused, and whether names gave the order in time."""
+
+    val: list[int]
+    gap: list[int]
+    in_order: bool
 
 
-def _by_look(changes: Signatures, count: int, wanted: int) -> list[int]:
-    """An order that ends in one stretch of `wanted` frames, grown by the likest each time."""
+def _facing_one_way(album: Album, frames: list[int]) -> np.ndarray:
+    """The frames' fingerprints, mirrored where that makes them more like the first."""
+    grids = [album.looks[frame].fingerprint for frame in frames]
+    cells = np.array([np.zeros((SIDE, SIDE), 'f') if g is None else in_steps(g) for g in grids])
+    mirrored = np.tensordot(cells, cells[0] - cells[0, :, ::-1]) < 0
+    cells[mirrored] = cells[mirrored, :, ::-1]
+    return cells
+
+
+def _in_order(changes: Signatures, count: int) -> bool:
+    """Whether neighbours in name order look more alike than chance would make them."""
+    if count < _LEAST_TO_JUDGE:
+        return True
+    sample = slice(None, None, 1 + count // 300)
+    chance = changes.among(sample, sample)
+    chance = chance[np.triu_indices(len(chance), 1)]
+    neighbours = changes.paired(slice(None, -1), slice(1, None))
+    return bool(neighbours.mean() - chance.mean() > 4 * chance.std() / math.sqrt(count))
+
+
+def _moments(changes: Signatures, count: int) -> list[list[int]]:
+    """Each frame with those that repeat it under a later name, such as its copies."""
+    best, source = np.zeros(count), np.arange(count)
+    for first in range(0, count, 64):
+        block = changes.among(slice(first, first + 64), slice(None, first + 64))
+        for frame, likeness in enumerate(block, first):
+            # The frames just before it look like it only because little time has passed.
+            if (unlike := np.flatnonzero(likeness[:frame] < _SIMILAR)).size:
+                source[frame] = likeness[: unlike[-1] + 1].argmax()
+                best[frame] = likeness[source[frame]]
+    around = np.median(sliding_window_view(np.pad(best, _ROW // 2, 'reflect'), _ROW), 1)
+    links = Links(np.arange(count))
+    for frame in np.flatnonzero((best > _SIMILAR) & (np.maximum(best, around) > _SAME)).tolist():
+        links.join([source[frame], frame])
+    return list(collect((label, frame) for frame, label in enumerate(links.labels.tolist())))
+
+
+def _by_look(changes: Signatures, count: int) -> list[list[int]]:
+    """An order that grows backwards by the likest frame each time, so that copies are adjacent."""
     taken, best = [0], np.full(count, -1.0)
-    while len(taken) < min(wanted, count):
+    while len(taken) < count:
         best = np.maximum(best, changes.among(slice(taken[-1], taken[-1] + 1), slice(None))[0])
-        best[taken] = -np.inf
-        taken.append(int(best.argmax()))
-    return [*np.setdiff1d(np.arange(count), taken).tolist(), *reversed(taken)]
+        best[taken[-1]] = np.inf
+        taken.append(int(np.where(np.isinf(best), -np.inf, best).argmax()))
+    return [[frame] for frame in reversed(taken)]
 
 
 def _within(marked: np.ndarray, reach: int) -> np.ndarray:
     return np.convolve(marked, np.ones(2 * reach + 1))[reach : reach + len(marked)] > 0
 
 
-def cut_clip(
-    album: Album, members: list[int], ratio: float, trained: np.ndarray
-) -> tuple[list[int], list[int]] | None:
-    """The pictures for validation and those in the gap; None if all are copies of one.
+def cut_clip(album: Album, members: list[int], ratio: float, trained: np.ndarray) -> Cut | None:
+    """None if all the members are one picture.
 
     `trained` says of each picture in the album whether it must not be for validation.
     """
-    cells = album.cells - album.cells[members].mean(0, dtype=np.float32)
-    moments = _moments(album, members, Signatures(cells))
-    if (count := len(moments)) < 2:
+    files = sorted(collect((album.copies.labels[i], i) for i in members), key=min)
+    frames = [album.senior(own) for own in files]
+    cells = _facing_one_way(album, frames)
+    if len(frames) < 2 or (cells.any() and np.abs(cells - cells[0]).max() <= UNMOVED):
         return None
+    changes = Signatures(cells - cells.mean(0))
+    in_order = not cells.any() or _in_order(changes, len(frames))
+    order = (_moments if in_order else _by_look)(changes, len(frames))
+    moments = [[index for frame in moment for index in files[frame]] for moment in order]
+    count = len(moments)
     wanted = min(max(1, round(ratio * count)), count - 1)
     gap = min(math.ceil(GAP_SHARE * count), MAX_GAP, (count - wanted) // 3)
-    frames = [album.senior(moment) for moment in moments]
-    folders = [album.folders[frame] for frame in frames]
+    folders = [album.folders[moment[0]] for moment in moments]
     # How many frames follow each change of folder, where that is a fair share.
-    ends = [count - at for at in range(1, count) if folders[at] != folders[at - 1]]
+    ends = [count - at for at in range(1, count) if in_order and folders[at] != folders[at - 1]]
     if ends := [size for size in ends if ratio / 2 <= size / count <= (1 + ratio) / 2]:
         wanted, gap = min(ends, key=lambda size: abs(size - ratio * count)), 0
-    elif len({re.sub(r'\d+', '', album.stems[frame]) for frame in frames}) > count / 2:
-        order = _by_look(Signatures(cells[frames]), count, wanted + gap)  # The names are random.
-        moments = [moments[index] for index in order]
     known = np.array([trained[moment].any() for moment in moments])
     held = np.zeros(count, bool)
     held[np.flatnonzero(~_within(known, min(gap, _MARGIN)))[-wanted:]] = True
@@ -78,4 +108,4 @@ def cut_clip(
     val, between = (
         [i for at in np.flatnonzero(own) for i in moments[at]] for own in (held, unused)
     )
-    return val, between
+    return Cut(val, between, in_order)

@@ -39,8 +39,9 @@ def _row(path: Path) -> _Row | None:
 
 @contextmanager
 def _cache() -> Iterator[sqlite3.Connection]:
+    """Its file needs a new name whenever signatures or fingerprints change."""
     folder = platformdirs.user_cache_path('mmcrrs', ensure_exists=True)
-    with closing(sqlite3.connect(folder / 'looks.sqlite')) as cache, cache:
+    with closing(sqlite3.connect(folder / 'looks-2.sqlite')) as cache, cache:
         cache.execute('CREATE TABLE IF NOT EXISTS looks (file TEXT PRIMARY KEY, pixels, a, b)')
         yield cache
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import InputError
 from .grouping import Album, Picture, find_groups
-from .lone_clip import cut_clip
+from .lone_clip import Cut, cut_clip
 
 _SPLIT_NAMES = {
     'train': re.compile(r'(train(ing)?)([ _-]?(set|\d+))?'),
@@ -116,12 +116,12 @@ def _name(album: Album, members: list[int]) -> str:
 
 def _hold_out(
     album: Album, groups: list[list[int]], ratio: float, seed: int, trained: np.ndarray
-) -> tuple[list[int], list[int] | None]:
-    """The pictures for validation and, if a lone clip was cut, those in its gap."""
+) -> tuple[list[int], Cut | None]:
+    """The pictures for validation, and the cut if they are part of a lone clip."""
     largest, shares = max(groups, key=len), np.array([len(g) / len(trained) for g in groups])
     alone = shares.max() > 1 - ratio / 4 and all(album.pictures[i].group is None for i in largest)
     if alone and (cut := cut_clip(album, largest, ratio, trained)):
-        return cut
+        return cut.val, cut
     if len(groups) < 2:
         raise InputError(
             f'{len(trained)} image(s) are too few to split into train and val, or are all copies '
@@ -144,15 +144,15 @@ def seeded_split(pictures: Sequence[Picture], ratio: float, seed: int) -> Split:
     album, start = Album(pictures), _START.get()
     groups = find_groups(album)
     trained = np.array([any(d in start.digests for d in look.digests) for look in album.looks])
-    held, gap = _hold_out(album, groups, ratio, seed, np.zeros_like(trained))
+    held, cut = _hold_out(album, groups, ratio, seed, np.zeros_like(trained))
     if moved := trained[held].any():
-        held, gap = _hold_out(album, groups, ratio, seed, trained)
+        held, cut = _hold_out(album, groups, ratio, seed, trained)
     sides = np.full(len(pictures), 'train', object)
-    sides[gap or []] = 'unused'
+    sides[cut.gap if cut else []] = 'unused'
     if start.resumed and (moved or start.other_rule) and trained.any():
         sides = np.where(trained, 'train', 'unused').astype(object)
     sides[held] = 'val'
-    return Split(sides[np.argsort(album.order)].tolist(), _summary(groups, gap, bool(moved)))
+    return Split(sides[np.argsort(album.order)].tolist(), _summary(groups, cut, bool(moved)))
 
 
 def _is_seeded(dataset: Mapping[str, Any]) -> bool:
@@ -184,12 +184,19 @@ def require_unseen(split: Split) -> None:
         )
 
 
-def _summary(groups: list[list[int]], gap: list[int] | None, moved: bool) -> str:
+def _summary(groups: list[list[int]], cut: Cut | None, moved: bool) -> str:
     sizes = [len(members) for members in groups if len(members) > 1]
-    if gap is not None:
+    if cut and cut.in_order:
         text = (
             f'{max(sizes)} images show one scene, so the split cuts them once, and leaves a gap of '
-            f'{len(gap)} unused.'
+            f'{len(cut.gap)} unused.'
+        )
+    elif cut:
+        text = (
+            f'{max(sizes)} images show one scene, and their names do not give their order in time. '
+            f'The split holds out {len(cut.val)} that look alike, and leaves the {len(cut.gap)} '
+            'most like those unused. Some may still be moments away from a training frame, which '
+            'raises scores: name the frames in order, or give them a `group`.'
         )
     elif sizes:
         text = (

@@ -48,10 +48,10 @@ def test_a_fixed_cameras_new_frames_are_not_known(tmp_path, count):
     assert not any(history.knows(image) or history.knows(image // 2) for image in new)
 
 
-def test_where_all_frames_look_the_same_only_equal_pixels_count(tmp_path):
+def test_frames_that_look_the_same_are_known_when_saved_again(tmp_path):
     history = trained_on(tmp_path, frames := [frame(20 + step, size=1) for step in range(12)])
-    assert all(history.knows(image) for image in frames)
-    assert not history.knows(frame(200, size=1)) and not history.knows(frame(20, size=1, seed=1))
+    assert all(history.knows(as_jpeg(image, 0.5)) for image in frames)
+    assert not history.knows(frame(200))
 
 
 def test_blank_images_are_not_taken_for_one_another(tmp_path):
