@@ -1,6 +1,7 @@
 """Splitting a set that is all one clip: its end is for validation, after an unused gap."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ _MARGIN = 5
 # most copies the second. Another moment can too, but seldom many of them in a row.
 _SIMILAR, _SAME = 0.6, 0.85
 _ROW = 9
+# A step from frame to frame is a jump if it is this many times a large usual one.
+_JUMP = 2
 # Fewer frames than this cannot show whether their names are in order.
 _LEAST_TO_JUDGE = 10
 
@@ -37,22 +40,37 @@ def _facing_one_way(album: Album, frames: list[int]) -> np.ndarray:
     return cells
 
 
-def _in_order(changes: Signatures, count: int) -> bool:
+def _light_change(cells: np.ndarray) -> list[int]:
+    """The frames at which the whole picture jumps, as where brightened copies begin."""
+    steps = np.median(np.abs(np.diff(cells, axis=0)), (1, 2))
+    return (np.flatnonzero(steps > _JUMP * np.quantile(steps, 0.9) + 0.01) + 1).tolist()
+
+
+def _changes(cells: np.ndarray, starts: Sequence[int] = ()) -> np.ndarray:
+    """Unit rows: each frame less the mean of its stretch, where stretches have these `starts`."""
+    parts = np.split(cells.reshape(len(cells), -1), starts)
+    rows = np.concatenate([part - part.mean(0) for part in parts])
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)
+
+
+def _in_order(changes: np.ndarray, count: int) -> bool:
     """Whether neighbours in name order look more alike than chance would make them."""
     if count < _LEAST_TO_JUDGE:
         return True
-    sample = slice(None, None, 1 + count // 300)
-    chance = changes.among(sample, sample)
-    chance = chance[np.triu_indices(len(chance), 1)]
-    neighbours = changes.paired(slice(None, -1), slice(1, None))
+    sample = changes[:: 1 + count // 300]
+    chance = (sample @ sample.T)[np.triu_indices(len(sample), 1)]
+    neighbours = (changes[:-1] * changes[1:]).sum(1)
     return bool(neighbours.mean() - chance.mean() > 4 * chance.std() / math.sqrt(count))
 
 
-def _moments(changes: Signatures, count: int) -> list[list[int]]:
-    """Each frame with those that repeat it under a later name, such as its copies."""
+def _moments(changes: Sequence[np.ndarray], count: int) -> list[list[int]]:
+    """Each frame with those that repeat it under a later name, such as its copies.
+
+    Two frames are as alike as any of the `changes` makes them.
+    """
     best, source = np.zeros(count), np.arange(count)
     for first in range(0, count, 64):
-        block = changes.among(slice(first, first + 64), slice(None, first + 64))
+        block = np.max([own[first : first + 64] @ own[: first + 64].T for own in changes], 0)
         for frame, likeness in enumerate(block, first):
             # The frames just before it look like it only because little time has passed.
             if (unlike := np.flatnonzero(likeness[:frame] < _SIMILAR)).size:
@@ -89,9 +107,12 @@ def cut_clip(album: Album, members: list[int], ratio: float, trained: np.ndarray
     cells = _facing_one_way(album, frames)
     if len(frames) < 2 or (cells.any() and np.abs(cells - cells[0]).max() <= UNMOVED):
         return None
-    changes = Signatures(cells - cells.mean(0))
-    in_order = not cells.any() or _in_order(changes, len(frames))
-    order = (_moments if in_order else _by_look)(changes, len(frames))
+    in_order = not cells.any() or _in_order(_changes(cells), len(frames))
+    if in_order:
+        order = _moments([_changes(cells), _changes(cells, _light_change(cells))], len(frames))
+    else:
+        signatures = album.cells[frames].astype(np.float32)
+        order = _by_look(Signatures(signatures - signatures.mean(0)), len(frames))
     moments = [[index for frame in moment for index in files[frame]] for moment in order]
     count = len(moments)
     wanted = min(max(1, round(ratio * count)), count - 1)

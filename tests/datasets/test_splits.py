@@ -48,12 +48,12 @@ def share(sides):
     return sides.count('val') / len(sides)
 
 
-def still_clip(seed, count):
+def still_clip(seed, count, top=25):
     """Someone crosses a fixed camera's view."""
     frames = [photo(seed, SIZE) for _ in range(count)]
     for index, frame in enumerate(frames):
         x = 8 + 70 * index // count
-        cv2.rectangle(frame, (x, 25), (x + 8, 45), (index % 5,) * 3, -1)
+        cv2.rectangle(frame, (x, top), (x + 8, top + 20), (index % 5,) * 3, -1)
     return frames
 
 
@@ -142,7 +142,7 @@ def test_copies_that_look_different_are_known_by_name(tmp_path, patterns):
 
 
 @pytest.mark.parametrize(
-    'second', [still_clip(1, 12), still_clip(0, 13)[::-1]], ids=['other', 'same']
+    'second', [still_clip(1, 12), still_clip(0, 13, top=40)[::-1]], ids=['other', 'same']
 )
 def test_two_clips_in_two_folders_get_a_side_each(tmp_path, second):
     clips = dict(
@@ -160,6 +160,32 @@ def test_a_lone_clip_is_cut_once_with_a_gap(tmp_path, make):
     assert split(tmp_path, images) == expected
     images |= {f'aug_1_{name}': COPIES['brighter'](frame) for name, frame in images.items()}
     assert split(tmp_path, images) == expected * 2
+
+
+@pytest.mark.parametrize(
+    ('name', 'change'),
+    [
+        ('small/img{:03}.png', lambda frame: cv2.resize(frame, (80, 60))),
+        ('turned{:03}.png', np.fliplr),
+        ('f1{:02}.png', COPIES['brighter']),
+    ],
+)
+def test_a_lone_clips_copies_stay_with_their_frames_under_any_names(tmp_path, name, change):
+    frames = still_clip(0, 60)
+    images = {f'f{index:03}.png': frame for index, frame in enumerate(frames)}
+    images |= {name.format(index): change(frame) for index, frame in enumerate(frames)}
+    sides = split(tmp_path, images)
+    assert not straddling([*range(60)] * 2, sides) and share(sides) == pytest.approx(0.2, abs=0.05)
+
+
+def test_plain_bars_neither_join_photos_nor_hide_copies(tmp_path):
+    def padded(image, level):
+        return cv2.copyMakeBorder(image, 24, 24, 0, 0, cv2.BORDER_CONSTANT, value=(level,) * 3)
+
+    photos = [photo(number, SIZE) for number in range(60)]
+    images = [*(padded(own, 255) for own in photos), *(padded(own, 0) for own in photos), *photos]
+    sides = split(tmp_path, {f'{w}.png': own for w, own in zip(words(180), images, strict=True)})
+    assert not straddling([*range(60)] * 3, sides) and share(sides) == pytest.approx(0.2, abs=0.1)
 
 
 @pytest.mark.parametrize('make', [still_clip, moving_clip])
