@@ -85,7 +85,9 @@ class PolygonInferencer:
             precision=precision,
         )
         self.settings, self.show_progress = self.model.settings, show_progress
-        self.options = dict(options, views=views, calibration=calibration, pose=pose)
+        self.options: dict[str, Any] = dict(
+            options, views=views, calibration=calibration, pose=pose
+        )
         self.predictor()  # So that a wrong option is refused now.
 
     def plan(

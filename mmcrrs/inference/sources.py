@@ -114,7 +114,7 @@ class Photos(Source):
                 raise InputError(f'expected a path or a NumPy array, got a {type(item).__name__}')
             elif os.path.isdir(item):
                 self._items += list_images(Path(item))
-            elif is_live(item) or (not _is_photo(Path(item)) and is_video(item)):
+            elif is_live(item) or (not _is_photo(Path(item)) and is_video(Path(item))):
                 raise InputError('pass a video or a stream by itself, and not in a list')
             else:
                 self._items.append(item)
@@ -243,7 +243,7 @@ class Arrays(Source):
                 raise InputError(f'expected a NumPy array, got a {type(image).__name__}')
             if seconds is not None and not (isinstance(seconds, Real) and math.isfinite(seconds)):
                 raise InputError(f'a time is a number of seconds, got {seconds!r}')
-            when = {} if seconds is None else dict(time=float(seconds), index=index)
+            when: Record = {} if seconds is None else dict(time=float(seconds), index=index)
             yield self._frame(as_image(image, self.settings.bit_depth), **when)
 
 
