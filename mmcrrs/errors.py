@@ -12,7 +12,16 @@ import msgspec
 
 T = TypeVar('T')
 # What an install for prediction alone lacks.
-TRAINING_LIBRARIES = ('torch', 'mmdet', 'mmengine', 'mmcv', 'pycocotools')
+TRAINING_LIBRARIES = (
+    'torch',
+    'mmdet',
+    'mmengine',
+    'mmcv',
+    'pycocotools',
+    'huggingface_hub',
+    'matplotlib',
+    'safetensors',
+)
 
 
 class InputError(ValueError):

@@ -1,11 +1,14 @@
 import gc
 import os
+import signal
 import tempfile
 from importlib.util import find_spec
 
 # Before torch loads: two test processes with two threads each only slow one another.
 os.environ.setdefault('OMP_NUM_THREADS', '1')
 os.environ['XDG_CACHE_HOME'] = (_cache := tempfile.TemporaryDirectory()).name
+# A shell starts its background jobs with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import hypothesis
 import numpy as np

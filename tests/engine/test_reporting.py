@@ -38,7 +38,7 @@ def test_the_console_is_short_and_ends_with_a_command_that_works(
     assert Image.open(work / 'curves_2.png').size == (1000, 400)
     assert Image.open(work / 'validation.jpg').width >= 480
 
-    _, _, _, name, best, _, *options = shlex.split(lines[-1])
+    _, name, best, _, *options = shlex.split(lines[-1])
     tool(name).main(
         [best, str(next(scenes.glob('rgb_images/*'))), options[0], str(tmp_path / 'out')]
     )

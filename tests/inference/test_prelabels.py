@@ -43,7 +43,7 @@ def photo(path, pixels=None, **options):
 def run(kind, folder, frames, shift=0, count=4, classes=CLASSES):
     labels = np.array([classes.index(CLASSES[label]) for label in LABELS])
     found = Detections(RINGS + shift, SCORES, labels, classes=classes)[:count]
-    writer = FORMATS[kind](Output(folder, None, classes, 0.3, {}, model='a model'))
+    writer = FORMATS[kind].writer(Output(folder, None, classes, 0.3, {}, model='a model'))
     for frame in frames:
         writer.write(Result(frame, found))
     writer.close(True)

@@ -53,8 +53,7 @@ def test_a_slow_reader_gets_the_newest_frame_and_the_rest_are_counted(camera, mo
         frames, numbers = reader.frames(), []
         for image, _ in islice(frames, 3):
             numbers.append(number_of(image))
-            goal = reader.dropped + 10
-        wait_until(lambda: reader.dropped >= goal)
+            wait_until(lambda: reader.dropped >= 10 * len(numbers))
         camera.state = 'silent'
         time.sleep(0.3)
         numbers.append(number_of(next(frames)[0]))
