@@ -110,14 +110,13 @@ class Check:
     def reuse(self) -> str:
         """In the whole frame of the moving clip a GPU can keep nothing, so that shows the cost."""
         model, found = load_model('street', self.device), []
-        # The cartoon has few objects, most of them doubtful, and a CPU also keeps single patches.
-        count, every, least = (24, 3, 0.9) if self.device == 'cpu' else (320, 2, 0.95)
+        count, every = (24, 3) if self.device == 'cpu' else (320, 2)
         for name in ('none', 'still'):
             clip = itertools.islice(clips.disturbed(clips.synthetic(self.scratch), name), count)
             outcome = compare(model, clip, every, 'whole')
             found.append(f'{"Moving" if name == "none" else "Still"}: {outcome}')
             limit = 0.5 if name == 'still' else 1.05
-            if outcome.reused > limit * outcome.single or not agreement(outcome.pairs) >= least:
+            if outcome.reused > limit * outcome.single or not agreement(outcome.pairs) >= 0.95:
                 raise RuntimeError(found[-1])
         return '. '.join(found)
 
