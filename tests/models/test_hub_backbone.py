@@ -117,7 +117,12 @@ def test_it_resumes_without_its_backbones_files(run, scenes, tmp_path, monkeypat
     assert run_training(cfg, str(run[0]))['polygon/mAP'] == pytest.approx(1)
 
 
-def test_by_default_it_predicts_as_it_is_tested(run):
+@pytest.mark.parametrize('bfloat16', [False, True])
+def test_by_default_it_predicts_as_it_is_tested(run, monkeypatch, bfloat16):
+    if bfloat16 and not torch.backends.cpu.get_cpu_capability().startswith('AVX'):
+        pytest.skip('needs a CPU that has or can emulate bfloat16')
+    for module in ('models.backbones.hub', 'inference.speeding'):
+        monkeypatch.setattr(f'mmcrrs.{module}.cpu_has_bfloat16', lambda: bfloat16)
     images = torch.from_numpy(support.photo(0, (96, 64)))[None]
     found = PolygonInferencer(run[0], 'cpu').model.network.module(images)
     tested = load_network(run[0])[0](images)

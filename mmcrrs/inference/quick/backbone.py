@@ -64,7 +64,7 @@ class _Block:
 
 
 class QuickBackbone(nn.Module):
-    """It takes the weights of a backbone that `fits`, which is of no use afterwards."""
+    """It takes the weights of a backbone that `fits`, which must not be used afterwards."""
 
     def __init__(self, backbone: HubBackbone, dtype: torch.dtype) -> None:
         super().__init__()
@@ -78,10 +78,14 @@ class QuickBackbone(nn.Module):
         projection = model.embeddings.patch_embeddings.projection
         weight = (projection.weight.flatten(2) @ shrink.T).transpose(1, 2).flatten(1)
         self.embed = Product(weight, projection.bias, dtype)
-        self.blocks = []
-        while model.encoder.layer:  # One at a time, so that the weights are never held twice.
-            self.blocks.append(_Block(model.encoder.layer[0], dtype))
-            del model.encoder.layer[0]
+        self.blocks = [_Block(block, dtype) for block in model.encoder.layer]
+        # Folded layers round otherwise, which shows in bfloat16. A photo must get what a test does.
+        self.as_tested = backbone if dtype == torch.bfloat16 else None
+        if self.as_tested is None:
+            del model.encoder
+        for layer in model.modules():
+            if isinstance(layer, nn.Linear):
+                layer.to(dtype)
 
     @staticmethod
     def fits(detector: Any) -> bool:
@@ -125,6 +129,8 @@ class QuickBackbone(nn.Module):
         return task.tokens.features[len(self.first) :].view(*task.patches.shape, -1)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        if self.as_tested is not None:
+            return self.as_tested(images)
         every = np.ones([side // STRIDE for side in images.shape[2:]], bool)
         # One image at a time, so that no value is rounded otherwise in another batch.
         maps = []
