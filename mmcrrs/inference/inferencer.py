@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..cameras.lens import Lens
+from ..cameras.lookup import Cameras
 from ..cameras.pose import Pose
 from ..detections import NO_TRACK
 from ..progress import track
@@ -88,6 +89,7 @@ class PolygonInferencer:
         self.options: dict[str, Any] = dict(
             options, views=views, calibration=calibration, pose=pose
         )
+        self._cameras = Cameras(calibration, pose)
         self.predictor()  # So that a wrong option is refused now.
 
     def plan(
@@ -104,6 +106,8 @@ class PolygonInferencer:
 
     def predictor(self, plan: Plan | None = None, **options: Any) -> Predictor:
         """A new `Predictor` of this model, with these options in the place of the constructor's."""
+        if options.keys().isdisjoint(('calibration', 'pose')):
+            options.update(calibration=self._cameras, pose=None)
         options = self.options | options
         tracking = [options.pop(key, None) for key in ('track', 'regions', 'looking')]
         stages = (plan or self.plan(*tracking)).stages(options.pop('stages', ()))

@@ -31,7 +31,8 @@ class Predictor:
         model: a `Model`, which many predictors can share, or anything that `load_model` takes.
         views: 'whole', 'tiles', 'ceiling' or 'upright'. The default is 'whole' for a model of your
             own, and for 'street' it is 'auto': what suits each frame's size and calibration.
-        calibration: a `Lens`, a calibration file, or a folder with one of each image's name.
+        calibration: a `Lens`, a calibration file, or a folder with one of each image's name. It can
+            also be another predictor's `cameras`, which saves listing that folder again.
         pose: a `Pose`, or the camera's pitch and roll in degrees and its height in metres.
         classes: the names of the only classes to report.
         standing: the names of the classes that stand on the ground, and so get `contacts`. The
@@ -49,7 +50,7 @@ class Predictor:
         model: Model | str | Path,
         *,
         views: str | None = None,
-        calibration: Lens | str | Path | None = None,
+        calibration: Lens | str | Path | Cameras | None = None,
         pose: Pose | Sequence[float] | None = None,
         classes: Collection[str] | None = None,
         standing: Collection[str] | None = None,
@@ -57,7 +58,11 @@ class Predictor:
         reuse: bool = True,
         stages: Iterable[Stage] = (),
     ) -> None:
-        self.cameras = Cameras(calibration, pose)
+        if not isinstance(calibration, Cameras):
+            calibration = Cameras(calibration, pose)
+        elif pose is not None:
+            raise InputError("another predictor's cameras have their own pose")
+        self.cameras: Cameras = calibration
         self.model = model if isinstance(model, Model) else load_model(model)
         settings = self.model.settings
         self.viewer = Viewer(settings, views)
