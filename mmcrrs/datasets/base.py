@@ -55,6 +55,8 @@ class PolygonDataset(BaseDetDataset):
         stretched: the images are the calibrated frames at other proportions, and not crops.
         balance: in training, repeat the images of each class that is in less than this share of
             them, √(balance / its share) times, rounded up.
+        unlabelled: the classes whose objects may be in the images without a label. Training does
+            not take those for background.
         strict: stop on any unusable file. Without it such files are left out and listed in
             `findings.errors`, which is meant for inspecting data and not for training.
         **kwargs: as for MMDetection's `BaseDetDataset`.
@@ -69,6 +71,7 @@ class PolygonDataset(BaseDetDataset):
         calibration: str | None = None,
         stretched: bool = False,
         balance: float = 0,
+        unlabelled: Sequence[str] = (),
         strict: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -82,6 +85,9 @@ class PolygonDataset(BaseDetDataset):
             raise InputError(f'classes must be a list of names: write [{classes!r}]')
         if len(set(classes)) != len(classes):
             raise InputError(f'classes must not repeat a name, got {list(classes)}')
+        if isinstance(unlabelled, str) or not set(unlabelled) <= set(classes or unlabelled):
+            raise InputError(f'unlabelled must list some of {list(classes)}, got {unlabelled!r}')
+        self.unlabelled = tuple(unlabelled)
         if classes:  # MMDetection's tools add tuples to it.
             kwargs['metainfo'] = dict(kwargs['metainfo'], classes=tuple(classes))
         super().__init__(**kwargs)
@@ -114,6 +120,9 @@ class PolygonDataset(BaseDetDataset):
             self.findings.extend(found)
         self._report()
         self._check_units(records)
+        if self.unlabelled:
+            labels = frozenset(map(self.metainfo['classes'].index, self.unlabelled))
+            records = [dict(record, unlabelled=labels) for record in records]
         if self.calibration:
             lens = read_lens(self.calibration)
             for record in records:

@@ -1,7 +1,7 @@
 """Any dataset in COCO's format."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,6 +48,7 @@ class CocoPolygonDataset(PolygonDataset):
         val_ratio: the share of images in 'val'. Without it, each image record names its `split`.
         seed: chooses those images.
         absent_classes: configured classes that this file is known not to have as categories.
+        rename: for some of the file's categories, the class that each one is.
         mask_crowds: whether an RLE mask with `iscrowd: 1` is a crowd, as in COCO, or an ordinary
             object, as CVAT writes its brush masks. By default the file tells.
         **kwargs: as for `PolygonDataset`.
@@ -60,19 +61,24 @@ class CocoPolygonDataset(PolygonDataset):
         val_ratio: float | None = None,
         seed: int = 0,
         absent_classes: Sequence[str] = (),
+        rename: Mapping[str, str] | None = None,
         mask_crowds: bool | None = None,
         **kwargs: Any,
     ) -> None:
         self.split = require_choice('split', split, ('train', 'val', 'test', 'all'))
         self.val_ratio, self.seed, self.absent_classes = val_ratio, seed, absent_classes
-        self.mask_crowds = mask_crowds
+        self.rename, self.mask_crowds = dict(rename or {}), mask_crowds
         super().__init__(**kwargs)
 
     def _labels(self, names: dict[Any, str]) -> dict[Any, int]:
+        if unknown := [name for name in self.rename if name not in names.values()]:
+            raise InputError(f'rename has {unknown}, but its categories are {[*names.values()]}')
+        names = {key: self.rename.get(name, name) for key, name in names.items()}
         classes, found = list(self.metainfo.get('classes') or ()), list(names.values())
         if not classes:
             raise InputError(f'set metainfo=dict(classes=[...]) to some of its categories, {found}')
-        if unknown := [name for name in classes if name not in (*found, *self.absent_classes)]:
+        known = (*found, *self.absent_classes, *self.unlabelled)
+        if unknown := [name for name in classes if name not in known]:
             raise InputError(
                 f'the configured classes {unknown} are not among its categories, {found}'
             )

@@ -53,6 +53,8 @@ class MultiImageMixDataset(datasets.MultiImageMixDataset):
                 partners = self._partners(results['img'])
                 chosen = np.atleast_1d(step.get_indexes(partners)).tolist()
                 results['mix_results'] = [partners[i] for i in chosen]
+                parts = results, *results['mix_results']
+                results['unlabelled'] = {c for part in parts for c in part.get('unlabelled', ())}
             if (results := step(results)) is not None:
                 results.pop('mix_results', None)
         return results

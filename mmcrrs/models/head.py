@@ -21,7 +21,7 @@ from .assigner import Assignment, PolygonSimOTAAssigner
 from .coding import decode_stars, encode_stars, flatten_levels
 from .losses.regression import RegressionLosses
 from .postprocess import Decoded, select_detections
-from .targets import Level, Predictions, Targets, gather_targets
+from .targets import Level, Predictions, Targets, gather_targets, sparing_unlabelled
 
 Maps = Sequence[Tensor]
 OUTLINE_VERTICES = 96
@@ -164,9 +164,10 @@ class MultiPointYOLOXHead(YOLOXHead):
                 )
         instances = [sample.gt_instances for sample in batch_data_samples]
         edges = [sample.ignore_edges for sample in batch_data_samples if 'ignore_edges' in sample]
+        unlabelled = [sample.get('unlabelled', ()) for sample in batch_data_samples]
         cls_scores, star_preds, objectness = self(x)
         return self.loss_by_feat(
-            cls_scores, star_preds, objectness, instances, ignore_edges=edges, features=x
+            cls_scores, star_preds, objectness, instances, None, None, edges, x, unlabelled
         )
 
     def loss_by_feat(
@@ -179,10 +180,12 @@ class MultiPointYOLOXHead(YOLOXHead):
         batch_gt_instances_ignore: object = None,
         ignore_edges: Sequence[Tensor] = (),
         features: Maps = (),
+        unlabelled: Sequence[Sequence[int]] = (),
     ) -> dict[str, Tensor]:
         """`loss_<name>` for each regression loss, `loss_obj`, `loss_cls` and any `loss_refined`.
 
         Ignore regions come as each image's `ignore_edges`, since their boxes would cover too much.
+        `unlabelled` has each image's classes that must not be taught as background.
         """
         self._check_stars(batch_gt_instances[0])
         with torch.autocast(cls_scores[0].device.type, enabled=False):
@@ -201,6 +204,7 @@ class MultiPointYOLOXHead(YOLOXHead):
                 batch_gt_instances, ignore_edges, levels, self.truth == 'outline'
             )
             positives = self.assigner.assign(predictions, targets)
+            targets = sparing_unlabelled(targets, cls_logits, unlabelled)
             terms = self._regression_terms(raw, priors, targets, positives)
             terms.update(self._score_terms(predictions, targets, positives))
             if self.refiner is not None:

@@ -52,6 +52,20 @@ def _owners(parts: Sequence[Tensor]) -> Tensor:
     return owners.to(parts[0].device, non_blocking=True)
 
 
+def sparing_unlabelled(
+    targets: Targets, cls_logits: Tensor, unlabelled: Sequence[Sequence[int]]
+) -> Targets:
+    """Also ignore each prior (B, P, C) whose best class is one that its image does not label.
+
+    Such a prior could only report that class, and the image cannot say whether it would be right.
+    """
+    if not any(unlabelled):
+        return targets
+    rows = [[label in own for label in range(cls_logits.shape[2])] for own in unlabelled]
+    spared = torch.tensor(rows, device=cls_logits.device).gather(1, cls_logits.argmax(2))
+    return targets._replace(ignored=targets.ignored | spared)
+
+
 def gather_targets(
     instances: Sequence[InstanceData],
     ignore_edges: Sequence[Tensor],

@@ -3,6 +3,7 @@
 from . import faster  # noqa: F401  (It registers its classes.)
 from .affine import CenteredAffine
 from .crop import ObjectCrop
+from .degrade import RandomDegrade
 from .fisheye import RandomFisheye
 from .loading import LoadImageFromFile
 from .outlines import LoadOutlines, PackPolygonInputs, SampleEqualAngleRays
@@ -13,6 +14,7 @@ __all__ = [
     'LoadOutlines',
     'ObjectCrop',
     'PackPolygonInputs',
+    'RandomDegrade',
     'RandomFisheye',
     'SampleEqualAngleRays',
 ]

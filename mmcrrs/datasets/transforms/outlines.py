@@ -103,6 +103,7 @@ class PackPolygonInputs(PackDetInputs):
     - `gt_instances`: `stars` (n, 2 + N), `bboxes` and `labels`;
     - `ignored_instances`: `bboxes` and `labels`;
     - `ignore_edges`: the directed edges (E, 4) of all ignore regions;
+    - `unlabelled`: the labels of the classes that the image may show without a label;
     - `packed_instances`: the whole outlines, in the form of a record's, for drawing.
 
     Args:
@@ -138,6 +139,7 @@ class PackPolygonInputs(PackDetInputs):
             outline_edges(outlines.geometries[ignored])[0] if ignored.any() else np.zeros((0, 4))
         )
         sample.ignore_edges = torch.from_numpy(edges).float()
+        sample.unlabelled = sorted(results.get('unlabelled', ()))
         # Lets the head notice a batch transform that resized the image and not the stars.
         sample.set_metainfo({'stars_shape': results['img_shape']})
         columns = (
