@@ -16,7 +16,7 @@ _sets = [
         data_root='data/coco_street8',
         ann_file='train.json',
         data_prefix=dict(img='images'),
-        balance=1,
+        balance=0.5,
     ),
     dict(
         _vehicles,

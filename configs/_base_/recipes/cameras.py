@@ -1,6 +1,6 @@
 # Crops as cameras and their views give them: turned, bent, small, blurred, grey and noisy.
 # It follows recipes/crops.py.
-_crop = dict(type='ObjectCrop', crop_size=(320, 320), scaling_ratio_range=(0.5, 1.25))
+_crop = dict(type='ObjectCrop', crop_size=(352, 352), scaling_ratio_range=(0.5, 1.25))
 _bend = dict(type='RandomFisheye', scale=(1280, 1280), field_of_view=(70, 110), max_tilt=70)
 recipe_cameras = dict(
     pipeline_steps=dict(
