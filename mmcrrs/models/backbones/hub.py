@@ -97,9 +97,11 @@ class HubBackbone(BaseModule):
         """(B, blocks·C, H/16, W/16) for normalised RGB images (B, 3, H, W)."""
         if not (self.bfloat16 and images.device.type == 'cpu' and cpu_has_bfloat16()):
             return self._grids(images)
+        # One image at a time, so that no value is rounded otherwise in another batch. That does
+        # not matter to blocks that learn, and they are quicker with four.
+        step = 4 if self.training and not self.is_frozen else 1
         with torch.autocast('cpu', torch.bfloat16):
-            # One image at a time, so that no value is rounded otherwise in another batch.
-            return torch.cat([self._grids(image) for image in images.split(1)]).float()
+            return torch.cat([self._grids(part) for part in images.split(step)]).float()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         if self.training and self.reuse is not None:
