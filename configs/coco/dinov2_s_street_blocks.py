@@ -5,7 +5,7 @@ _base_ = './dinov2_s_cameras_cpu.py'
 _classes = ['person', 'bicycle', 'car', 'motorcycle', 'bus', 'train', 'truck', 'traffic light']
 data_source = dict(classes=_classes, data_root='data/coco_street8')
 warm_start = 'work_dirs/dinov2_s_street'
-max_epochs = 6
+max_epochs = 5
 
 _steps = _base_.train_dataloader.dataset.pipeline
 _set = dict(type='CocoPolygonDataset', metainfo=dict(classes=_classes), pipeline=_steps)
@@ -41,5 +41,5 @@ model = dict(backbone=dict(trained_blocks=4))
 optim_wrapper = dict(
     optimizer=dict(lr=4e-3), paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.03)))
 )
-train_cfg = dict(val_interval=6)
+train_cfg = dict(val_interval=5)
 default_hooks = dict(reuse=None)
