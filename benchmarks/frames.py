@@ -41,6 +41,6 @@ def street_contest(scratch: Path, views: str) -> Contest:
     cast(HubBackbone, network.detector.backbone).bfloat16 = False
     predictor = inferencer.predictor()
     (frame,) = predictor.open(path).frames()
-    seen = predictor.pictures(frame, predictor.viewer(frame))
+    seen = predictor.pictures(*predictor.viewer(frame))
     pictures = [torch.from_numpy(picture[None]) for picture, _ in seen]
     return Contest(lambda: inferencer(path), lambda: list(map(network, pictures)), 1, 3)

@@ -19,13 +19,14 @@ with collector_paused(lasting=True):
     if find_spec('mmdet'):
         from . import plugin  # noqa: F401
     from . import apis
-    from .apis import Detections, PolygonInferencer, Predictor, Result, load_model
+    from .apis import Detections, PolygonInferencer, Predictor, Result, Rig, load_model
 
 __all__ = [
     'Detections',
     'PolygonInferencer',
     'Predictor',
     'Result',
+    'Rig',
     '__version__',
     'apis',
     'load_model',

@@ -11,6 +11,8 @@ from .inference.model import load_model
 from .inference.predicting import PredictionReport, run_prediction
 from .inference.predictor import Predictor
 from .inference.results import Frame, Result
+from .rig.rig import Moment, Rig
+from .rig.running import RigReport, run_rig
 
 if find_spec('mmdet'):
     from .config.loading import load_config, parse_options
@@ -30,12 +32,15 @@ __all__ = [
     'Frame',
     'InputError',
     'Inspection',
+    'Moment',
     'Outlining',
     'PolygonInferencer',
     'Pose',
     'PredictionReport',
     'Predictor',
     'Result',
+    'Rig',
+    'RigReport',
     'Summary',
     'convert_box_checkpoint',
     'convert_dataset',
@@ -48,6 +53,7 @@ __all__ = [
     'outline_boxes',
     'parse_options',
     'run_prediction',
+    'run_rig',
     'run_test',
     'run_training',
     'score_predictions',

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import shapely
@@ -11,6 +11,7 @@ from .errors import InputError
 from .geometry.rings import ring_boxes
 
 NO_TRACK = -1
+D = TypeVar('D', bound='Detections')
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,8 @@ class Detections:
             does not show. They need a pose.
         track_ids: (n,), from 1, or -1 for an object that is in no track. They need a tracker.
         classes: the names of all the classes.
+        uncertainties: (n, 3), the ellipse about each contact that should hold the true one 19 times
+            in 20: half its length and half its width in metres, and its angle from x in degrees.
     """
 
     polygons: np.ndarray
@@ -37,6 +40,7 @@ class Detections:
     contacts: np.ndarray | None = None
     track_ids: np.ndarray | None = None
     classes: Sequence[str] = ()
+    uncertainties: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.polygons.ndim != 3 or self.polygons.shape[2] != 2:
@@ -52,7 +56,7 @@ class Detections:
     def __len__(self) -> int:
         return len(self.polygons)
 
-    def __getitem__(self, index: Any) -> 'Detections':
+    def __getitem__(self: D, index: Any) -> D:
         """Those that a number, a slice, a mask or a list of numbers picks."""
         index = [index] if isinstance(index, int | np.integer) else index
         return replace(self, **{name: column[index] for name, column in self.columns().items()})

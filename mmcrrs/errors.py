@@ -1,6 +1,7 @@
 """The error raised for bad input, and how the tools show it."""
 
 import gc
+import logging
 import re
 import signal
 import sys
@@ -85,6 +86,9 @@ def report_errors(main: Callable[[], int | None]) -> None:
     sys.stdout.reconfigure(errors='backslashreplace')  # type: ignore[union-attr]
     gc.freeze()  # Or the collector would scan every module, time and again and once more at exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that it clears up, as on Ctrl-C.
+    logger = logging.getLogger('mmcrrs')
+    logger.setLevel(logging.INFO)
+    logger.addHandler(logging.StreamHandler())
     try:
         status = main()
     except (InputError, FloatingPointError, OSError) as error:

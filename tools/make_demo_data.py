@@ -20,6 +20,11 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         action='store_true',
         help="as WoodScape's archives unpack: doubled folders and stray files",
     )
+    parser.add_argument(
+        '--rig',
+        choices=['surround', 'ceiling'],
+        help='scenes around a car with four cameras, or a walker under two; each image counts',
+    )
     return parser.parse_args(argv)
 
 
@@ -30,7 +35,7 @@ def main(argv: list[str] | None = None) -> None:
 
     written = write_dataset(**vars(args))
     state = 'now holds' if written else 'already holds'
-    print(f'{args.out} {state} {args.images} synthetic scenes.')
+    print(f'{args.out} {state} {args.images} synthetic {"images" if args.rig else "scenes"}.')
 
 
 if __name__ == '__main__':

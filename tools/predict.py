@@ -26,7 +26,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         '--views',
         choices=['whole', 'tiles', 'ceiling', 'upright', 'auto'],
-        help='how to look at a frame (default: whole, but for street what suits the frame)',
+        help='how to look at a frame (default: whole, but for street what suits the camera)',
     )
     parser.add_argument(
         '--calibration', metavar='PATH', help="a file, or a folder with one of each image's name"
@@ -37,6 +37,19 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         nargs=3,
         metavar=('PITCH', 'ROLL', 'HEIGHT'),
         help="degrees down, degrees clockwise and metres (default: the calibration's extrinsic)",
+    )
+    parser.add_argument(
+        '--fov',
+        type=float,
+        metavar='DEGREES',
+        help='in the place of a calibration: the angle that the lens spans, from its data sheet',
+    )
+    parser.add_argument(
+        '--vehicle',
+        type=float,
+        nargs=4,
+        metavar=('REAR', 'FRONT', 'WIDTH', 'HEIGHT'),
+        help="the own body in metres (default: a usual car, if the pose is a car camera's)",
     )
     parser.add_argument(
         '--standing',
@@ -135,6 +148,8 @@ def main(argv: list[str] | None = None) -> int:
         views=args.views,
         calibration=args.calibration,
         pose=args.pose,
+        fov=args.fov,
+        vehicle=args.vehicle,
         precision=args.precision,
         reuse=not args.no_reuse,
         classes=args.classes,
@@ -174,8 +189,7 @@ def main(argv: list[str] | None = None) -> int:
         print(f'Those from {DRAWN_SCORE} up are drawn. --score-thr sets both thresholds.')
     if report.modes and (args.views or inferencer.settings.views) == 'auto':
         modes = ', '.join(f'{mode} for {count}' for mode, count in report.modes.items())
-        hint = ' If the camera looks straight down, pass --views ceiling.'
-        print(f'Views: {modes}.{"" if "upright" in report.modes else hint}')
+        print(f'Views: {modes}.')
     if names := report.passed_over:
         print(f'Passed over {len(names)} name(s) that are not images, such as {names[0]!r}.')
     for message in report.failures:

@@ -19,6 +19,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         '--pose', type=float, nargs=3, metavar=('PITCH', 'ROLL', 'HEIGHT'), help='as in predict.py'
     )
+    parser.add_argument('--fov', type=float, metavar='DEGREES', help='as in predict.py')
     parser.add_argument('--show-dir', help="draw each image's polygons into this folder")
     parser.add_argument('--show', action='store_true', help='draw them in a window')
     parser.add_argument('--wait-time', type=float, default=2, help='seconds for each, with --show')
@@ -47,7 +48,7 @@ def main(argv: list[str] | None = None) -> None:
             draw=True, show=True, wait_time=args.wait_time
         )
     cfg = load_config(args.config, options, work_dir=args.work_dir, data_root=args.data_root)
-    looking = dict(views=args.views, calibration=args.calibration, pose=args.pose)
+    looking = dict(views=args.views, calibration=args.calibration, pose=args.pose, fov=args.fov)
     run_test(cfg, args.checkpoint, args.show_dir, args.out, **looking)
 
 

@@ -27,6 +27,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         '--pose', type=float, nargs=3, metavar=('PITCH', 'ROLL', 'HEIGHT'), help='as for predict.py'
     )
+    parser.add_argument('--fov', type=float, metavar='DEGREES', help='as for predict.py')
     parser.add_argument(
         '--formats', nargs='+', default=[], choices=['mot'], help="also write MOTChallenge's format"
     )

@@ -1,12 +1,15 @@
 """The views that each mode adds to the whole frame. `side` is the model's longer input side."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 import shapely
 
+from .attitude import AHEAD, Attitude
 from .image_circle import Circle, seen_region
 from .lens import Lens
 from .pose import Pose, looking
@@ -26,6 +29,7 @@ FINE, COARSE = 0.625, 0.235
 STEEP = np.radians(40) - 1e-9
 # A view with less than this share of it on the picture is left out.
 MIN_SEEN = 0.15
+V = TypeVar('V', bound=View)
 
 
 def _pixels(length: float) -> int:
@@ -33,7 +37,7 @@ def _pixels(length: float) -> int:
     return 32 * max(1, math.ceil(length / 32 - 1e-9))
 
 
-def _seen(views: Iterator[View], region: shapely.Polygon) -> list[View]:
+def _seen(views: Iterator[V], region: shapely.Polygon) -> list[V]:
     grid = (np.indices((8, 8)).reshape(2, -1).T + 0.5) / 8
     return [
         view
@@ -43,7 +47,7 @@ def _seen(views: Iterator[View], region: shapely.Polygon) -> list[View]:
 
 
 @lru_cache(maxsize=4)
-def tiles(size: Size, side: int) -> list[View]:
+def tiles(size: Size, side: int, attitude: Attitude = AHEAD) -> list[View]:
     """A grid at the frame's own resolution, but at two to three times the whole view's.
 
     A panorama is never shrunk below one row of full tiles, however little of it the whole view has.
@@ -52,22 +56,22 @@ def tiles(size: Size, side: int) -> list[View]:
     zoom = float(np.clip(1, 2 * whole, max(3 * whole, side / min(size))))
     overlap = OVERLAP * side
     lengths, middles = [], []
-    for length in np.multiply(size, zoom):
+    for length in np.multiply(size[::-1] if attitude.roll % 180 else size, zoom):
         count = max(1, math.ceil((length - overlap) / (side - overlap)))
         lengths.append(own := _pixels((length - overlap) / count + overlap))
         middles.append((np.linspace(0, length - own, count) + own / 2) / zoom)
-    return [
-        FlatView((lengths[0], lengths[1]), zoom, (x, y)) for y in middles[1] for x in middles[0]
-    ]
+    centres = attitude.to_frame(np.stack(np.meshgrid(*middles), -1), size).reshape(-1, 2)
+    turn = -math.radians(attitude.roll)
+    return [FlatView((lengths[0], lengths[1]), zoom, (x, y), turn) for x, y in centres]
 
 
 @lru_cache(maxsize=4)
-def ceiling(circle: Circle, region: shapely.Polygon, side: int) -> list[View]:
+def ceiling(circle: Circle, region: shapely.Polygon, side: int) -> list[FlatView]:
     """Squares whose tops point away from the circle's centre, as the heads of people do."""
     pixels, diameter = _pixels(SQUARE * side), 2 * circle.radius
     farthest = np.hypot(*(shapely.get_coordinates(region) - circle[:2]).T).max() / diameter
 
-    def ring(distance: float, length: float) -> Iterator[View]:
+    def ring(distance: float, length: float) -> Iterator[FlatView]:
         count = 8 * math.ceil(2 * distance / length - 0.7)
         for turn in np.arange(count) * 2 * np.pi / count:
             x, y = circle[:2] + distance * diameter * np.array([np.sin(turn), -np.cos(turn)])
@@ -75,6 +79,12 @@ def ceiling(circle: Circle, region: shapely.Polygon, side: int) -> list[View]:
 
     rings = [ring(*layout) for layout in RINGS if layout[0] - 0.05 < farthest]
     return [view for views in rings for view in _seen(views, region)]
+
+
+def tilted(squares: Sequence[FlatView], attitude: Attitude, lens: Lens) -> list[View]:
+    """The squares of `ceiling`, each turned so that its top points up for this attitude."""
+    turns = attitude.up(np.array([view.centre for view in squares]).reshape(-1, 2), lens)
+    return [replace(view, turn=turn) for view, turn in zip(squares, turns, strict=True)]
 
 
 @lru_cache(maxsize=8)  # A vehicle has several cameras, and their frames come in turn.

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
 from ..pairing import fold, walk_files
+from .attitude import lens_from_circle
 from .calibration import (
     CALIBRATION_SUFFIXES,
     fit_lens,
@@ -14,8 +16,11 @@ from .calibration import (
     read_lens,
     read_pose,
 )
+from .image_circle import Circle
 from .lens import Lens
 from .pose import Pose
+
+NO_LENS = 'a pose needs a lens too: give its calibration, or its field of view with --fov'
 
 
 class Camera(NamedTuple):
@@ -31,13 +36,20 @@ class Cameras:
     Args:
         calibration: one lens or file for all images, or a folder with a file of each image's name.
         pose: a `Pose`, or pitch, roll and height, in the place of the calibrations' own.
+        fov: in the place of a calibration, the degrees that the lens spans across its image circle.
     """
 
     def __init__(
         self,
         calibration: Lens | str | Path | None = None,
         pose: Pose | Sequence[float] | None = None,
+        fov: float | None = None,
     ) -> None:
+        if fov is not None and not (isinstance(fov, Real) and 100 <= fov <= 280):
+            raise InputError(f"a fisheye's field of view is from 100 to 280 degrees, got {fov!r}")
+        if fov and calibration is not None:
+            raise InputError('give either a calibration or a field of view')
+        self.fov = fov and float(fov)
         self.calibration = (
             calibration if isinstance(calibration, Lens | None) else Path(calibration)
         )
@@ -45,8 +57,8 @@ class Cameras:
         self._files: dict[str, list[Path]] = defaultdict(list)
         self._only: Camera | None = None
         if self.calibration is None:
-            if self.pose:
-                raise InputError('a pose needs a lens too: give its calibration')
+            if self.pose and not fov:
+                raise InputError(NO_LENS)
         elif isinstance(self.calibration, Lens):
             self._only = Camera(self.calibration, self.pose)
         elif self.calibration.is_dir():
@@ -78,8 +90,12 @@ class Cameras:
             raise camera
         return camera
 
-    def of(self, image: str | Path | None, size: tuple[int, int]) -> Camera:
-        """The camera of an image or a video, whose frames have this width and height."""
+    def of(
+        self, image: str | Path | None, size: tuple[int, int], circle: Circle | None = None
+    ) -> Camera:
+        """The camera of an image or a video, whose frames have this size and image circle."""
+        if self.fov:
+            return Camera(lens_from_circle(size, circle, self.fov), self.pose)
         if self.calibration is None:
             return Camera()
         lens, pose = self._only or self._named(None if image is None else Path(image))

@@ -71,6 +71,13 @@ class Pose:
             )
         return cls.from_axes(looking(0, *np.radians(values[:2])), (0, 0, values[2]))
 
+    def placed(self, x: float, y: float, heading: float) -> 'Pose':
+        """Turned left about the origin by `heading` degrees, and then moved by x and y."""
+        if not np.isfinite([x, y, heading]).all():
+            raise InputError(f'a place is x and y in metres and a heading, got {x, y, heading}')
+        turn = scipy.spatial.transform.Rotation.from_euler('Z', heading, degrees=True).as_matrix()
+        return Pose.from_axes(turn @ self.axes, turn @ self.translation + (x, y, 0))
+
     @property
     def axes(self) -> np.ndarray:
         """As for `looking`."""

@@ -114,6 +114,7 @@ def run_test(
     views: str | None = None,
     calibration: str | Path | None = None,
     pose: Sequence[float] | None = None,
+    fov: float | None = None,
 ) -> dict[str, float]:
     """Score a checkpoint, and return the metrics, which also go to `test_metrics.json`.
 
@@ -123,21 +124,25 @@ def run_test(
             its own model, and its classes are matched to the config's by name.
         show_dir: write a picture of each image's predictions here.
         out: pickle the predictions to this `.pkl` file, as MMDetection's `test.py` does.
-        views: as for `PolygonInferencer`, and so are `calibration` and `pose`. The default
-            calibrations are the dataset's.
+        views: as for `PolygonInferencer`, and so are `calibration`, `pose` and `fov`. The
+            default calibrations are the dataset's.
     """
     cfg = copy.deepcopy(cfg)
     cfg.resume, cfg.load_from = False, str(find_checkpoint(checkpoint))
     _take_backbone_shape(cfg)
     shipped = cfg.load_from if is_shipped(cfg.load_from) else None
     if shipped or views not in (None, 'whole'):
-        looking = dict(views=views, calibration=calibration and str(calibration), pose=pose)
+        looking = dict(
+            views=views, calibration=calibration and str(calibration), pose=pose, fov=fov
+        )
         cfg.test_cfg = dict(type='ViewsTestLoop', shipped=shipped, **looking)
         if shipped:
             cfg.test_cfg.options = list(getattr(cfg, 'options', {}).items())
         cfg.load_from = None if shipped else cfg.load_from
-    elif calibration or pose:
-        raise InputError('--calibration and --pose are for --views, which is whole by default')
+    elif calibration or pose or fov:
+        raise InputError(
+            '--calibration, --pose and --fov are for --views, which is whole by default'
+        )
     if show_dir is not None:
         hook = dict(type='DetVisualizationHook', draw=True, test_out_dir=os.path.abspath(show_dir))
         cfg.merge_from_dict({'default_hooks.visualization': hook})

@@ -16,7 +16,7 @@ from mmengine.logging import print_log
 from mmengine.runner import TestLoop
 
 from ..cameras.calibration import read_pose
-from ..cameras.lookup import Camera, Cameras
+from ..cameras.lookup import NO_LENS, Camera, Cameras
 from ..cameras.pose import Pose
 from ..checkpoints.format import inference_settings
 from ..datasets.wrappers import records
@@ -77,6 +77,7 @@ class ViewsTestLoop(TestLoop):
             follows their `img_scale` and `model.test_cfg`, but not the file's own.
         calibration: a file or a folder, in the place of the dataset's own.
         pose: pitch, roll and height, in the place of the calibrations' own.
+        fov: the degrees that the lens spans, in the place of any calibration.
     """
 
     def __init__(
@@ -87,6 +88,7 @@ class ViewsTestLoop(TestLoop):
         options: Sequence[tuple[str, Any]] = (),
         calibration: str | None = None,
         pose: Sequence[float] | None = None,
+        fov: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
@@ -105,7 +107,7 @@ class ViewsTestLoop(TestLoop):
         else:
             raise InputError('only a model that predicts polygons can be tested through views')
         self._network, self._settings, self._views = network, settings, views
-        self._cameras = Cameras(calibration, pose) if calibration else None
+        self._cameras = Cameras(calibration, pose, fov) if calibration or fov else None
         self._pose = None if pose is None else Pose.stated(pose)
         self._own = {r['img_path']: (r.get('lens'), r.get('calibration')) for r in records(dataset)}
 
@@ -114,7 +116,9 @@ class ViewsTestLoop(TestLoop):
         """Made late, since the runner loads its checkpoint after it has built the loop."""
         device = next(self.runner.model.parameters()).device
         network = TorchNetwork(copy.deepcopy(self._network).eval(), device)
-        return Predictor(Model(network, self._settings), views=self._views)
+        return Predictor(
+            Model(network, self._settings), views=self._views, calibration=self._cameras
+        )
 
     def _frame(self, sample: DetDataSample) -> Frame:
         image = read_image(sample.img_path, self.runner.visualizer.bit_depth)
@@ -123,7 +127,7 @@ class ViewsTestLoop(TestLoop):
             if self._cameras:
                 camera = self._cameras.of(sample.img_path, (image.shape[1], image.shape[0]))
             elif self._pose and not lens:
-                raise InputError('a pose needs a lens too: give its calibration')
+                raise InputError(NO_LENS)
             else:
                 camera = Camera(lens, self._pose or (read_pose(path) if path else None))
         return Frame.of(image, path=Path(sample.img_path), camera=camera)

@@ -1,5 +1,6 @@
 """Rings (n, V, 2) as NumPy arrays: their boxes, their exact overlap, and making them valid."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,20 @@ def ring_iou(a: np.ndarray, b: np.ndarray, ia: np.ndarray, ib: np.ndarray) -> np
     shared, area_a, area_b = ring_areas(a, b, ia, ib)
     union = area_a + area_b - shared
     return (shared / np.where(union <= 0, 1, union)).clip(0, 1)
+
+
+@lru_cache(maxsize=16)
+def _ring_of(area: shapely.Geometry) -> np.ndarray:
+    return outlines_to_rings(repair([area]))
+
+
+def mostly_in(rings: np.ndarray, area: shapely.Geometry | None) -> np.ndarray:
+    """Whether more than half of each ring lies in an area."""
+    if area is None:
+        return np.zeros(len(rings), bool)
+    each = np.arange(len(rings))
+    shared, own, _ = ring_areas(rings, _ring_of(area), each, np.zeros_like(each))
+    return shared > own / 2
 
 
 def _as_ring(loop: shapely.Polygon, like: np.ndarray) -> np.ndarray:

@@ -23,8 +23,8 @@ def _as_dict(result: Result) -> dict[str, Any]:
     found, path = result.detections, result.frame.path
     arrays = dict(found.columns(), bboxes=found.bboxes, names=found.names)
     plain = {name: array.tolist() for name, array in arrays.items()}
-    if 'contacts' in plain:
-        plain['contacts'] = [None if math.isnan(x) else [x, y] for x, y in plain['contacts']]
+    for name in plain.keys() & ('contacts', 'uncertainties'):
+        plain[name] = [None if math.isnan(row[0]) else row for row in plain[name]]
     if 'track_ids' in plain:
         plain['track_ids'] = [None if track == NO_TRACK else track for track in plain['track_ids']]
     if counts := result.extras.get('counts'):
@@ -47,7 +47,8 @@ class PolygonInferencer:
 
     Call it with a path, a folder, a BGR array or a list of those. It returns `predictions`, with a
     dict of `polygons`, `centers`, `bboxes`, `scores`, `labels` and `names` for each image, and
-    `visualization`. With a pose there are also `contacts`. For a video, a camera, a stream or an
+    `visualization`. With a pose there are also `contacts` and `uncertainties`.
+    For a video, a camera, a stream or an
     iterator of arrays it yields one such result for each frame, with its `frame_id` and `time`.
 
     The arguments are those of `load_model` and of `Predictor`. With `show_progress`, a terminal
@@ -89,7 +90,7 @@ class PolygonInferencer:
         self.options: dict[str, Any] = dict(
             options, views=views, calibration=calibration, pose=pose
         )
-        self._cameras = Cameras(calibration, pose)
+        self._cameras = Cameras(calibration, pose, options.get('fov'))
         self.predictor()  # So that a wrong option is refused now.
 
     def plan(
@@ -106,8 +107,8 @@ class PolygonInferencer:
 
     def predictor(self, plan: Plan | None = None, **options: Any) -> Predictor:
         """A new `Predictor` of this model, with these options in the place of the constructor's."""
-        if options.keys().isdisjoint(('calibration', 'pose')):
-            options.update(calibration=self._cameras, pose=None)
+        if options.keys().isdisjoint(('calibration', 'pose', 'fov')):
+            options.update(calibration=self._cameras, pose=None, fov=None)
         options = self.options | options
         tracking = [options.pop(key, None) for key in ('track', 'regions', 'looking')]
         stages = (plan or self.plan(*tracking)).stages(options.pop('stages', ()))

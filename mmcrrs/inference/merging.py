@@ -8,20 +8,26 @@ import shapely
 
 from ..cameras.views import View
 from ..detections import Detections
-from ..geometry.rings import largest_ring, ring_areas, untangle
+from ..geometry.rings import largest_ring, mostly_in, ring_areas, untangle
 from .viewing import Layout
 
 # A polygon this many of a view's pixels from its border may go on past it.
 BORDER = 2.0
 # What is left of the score of such a piece, and of a guess in the whole frame, by the mode.
 CUT_WEIGHT = 0.5
-WHOLE_WEIGHTS = dict(whole=1.0, tiles=0.8, ceiling=0.6, upright=0.6)
+WHOLE_WEIGHTS = dict(whole=1.0, tiles=0.8, ceiling=0.6, tilted=0.6, upright=0.6)
 # Two views show one object if its shapes have this IoU, or else this IoU but different classes.
 SAME_IOU, RIVAL_IOU = 0.35, 0.75
 # Or if this share of a piece lies in the other. Two pieces need only the second share.
 INSIDE, JOINED = 0.7, 0.3
 # A piece of another class must also fill this share of what its view shows of the other.
 FILLED = 0.5
+# A guess gives its shape to a better one's piece only if it has this share of that one's score,
+SUPPORT = 0.25
+# and if that piece holds this share of what the piece's view shows of it.
+AGREED = 0.5
+# Pieces are not joined around a gap that is larger than this share of them.
+GAP = 0.1
 # What is left of the score of a whole guess inside a better one. It is mostly a part of that.
 PART_WEIGHT = 0.5
 
@@ -62,6 +68,7 @@ def _gather(layout: Layout, found: Sequence[Detections]) -> _Guesses:
         cut = np.zeros(len(own), bool)
         if view is None:
             weight = np.array(WHOLE_WEIGHTS[layout.mode])
+            rings, centers = (layout.attitude.to_frame(a, layout.size) for a in (rings, centers))
         else:
             cut = _is_cut(rings, view, layout.region)
             rings, centers = view.to_frame(rings), view.to_frame(centers)
@@ -77,6 +84,7 @@ def _gather(layout: Layout, found: Sequence[Detections]) -> _Guesses:
         if seen_part := inside.area > min(1, shapes[index].area / 2):
             rings[index] = largest_ring(inside, rings[index])
         seen[index] = seen_part
+    seen &= ~mostly_in(rings, layout.body)  # Or its pieces would be joined to a neighbour's.
     order = np.flatnonzero(seen)[np.argsort(-guesses.scores[seen], kind='stable')]
     return guesses._replace(rings=rings).only(order)
 
@@ -92,13 +100,16 @@ def _matches(guesses: _Guesses, layout: Layout) -> tuple[np.ndarray, ...]:
 
     Also, for each, whether the weaker is the same object, and whether it shows more of that.
     """
-    shapes, (rings, _, _, labels, views, cut, _) = shapely.polygons(guesses.rings), guesses
+    shapes, (rings, _, scores, labels, views, cut, _) = shapely.polygons(guesses.rings), guesses
     a, b = shapely.STRtree(shapes).query(shapes)
     a, b = np.stack([a, b])[:, a < b]
     shared, area_a, area_b = ring_areas(rings, rings, a, b)
     iou, alike = shared / (area_a + area_b - shared).clip(1e-9), labels[a] == labels[b]
     pieces = cut[a] & cut[b] & (shared > JOINED * np.minimum(area_a, area_b))
     completes = alike & (pieces | (cut[a] & (shared > INSIDE * area_a)))
+    completes &= scores[b] > SUPPORT * scores[a]
+    own = np.flatnonzero(completes)
+    completes[own] = shared[own] > AGREED * _area_in_view(shapes[b[own]], views[a[own]], layout)
     inside = alike & (shared > INSIDE * area_b)
     same = (alike & (iou > SAME_IOU)) | (inside & cut[b]) | completes | (iou > RIVAL_IOU)
     # A view that holds a third of a train may well take that for a truck.
@@ -108,6 +119,16 @@ def _matches(guesses: _Guesses, layout: Layout) -> tuple[np.ndarray, ...]:
     # One view can tell two objects apart that overlap this much, so both of those stay.
     same &= views[a] != views[b]
     return tuple(column[related] for column in (a, b, same, completes & same))
+
+
+def _joined(pieces: np.ndarray) -> shapely.Geometry:
+    """Their union. A polygon has no holes, so a piece that would enclose the road stays out."""
+    joined = pieces[0]
+    for piece in pieces[1:]:
+        more = joined | piece
+        filled = shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(more)))
+        joined = more if shapely.area(filled).sum() <= (1 + GAP) * more.area else joined
+    return joined
 
 
 def _merge(guesses: _Guesses, layout: Layout) -> tuple[_Guesses, bool]:
@@ -130,8 +151,7 @@ def _merge(guesses: _Guesses, layout: Layout) -> tuple[_Guesses, bool]:
             if whole := [member for member in shown if not cut[member]]:
                 rings[index], centers[index] = rings[min(whole)], centers[min(whole)]
             else:
-                joined = shapely.union_all(shapely.polygons(rings[shown]))
-                rings[index] = largest_ring(joined, rings[index])
+                rings[index] = largest_ring(_joined(shapely.polygons(rings[shown])), rings[index])
             views[index], cut[index], reshaped = views.min(initial=0) - 1, not whole, True
         kept.append(index)
     return guesses.only(np.array(kept, int)), reshaped

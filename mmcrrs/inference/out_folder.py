@@ -39,6 +39,8 @@ def describe(predictor: Predictor, others: Mapping[str, Any]) -> dict[str, Any]:
         reuse=predictor.reuse,
         calibration=lens.name if isinstance(lens, Path) else lens and repr(lens),
         pose=pose and [*pose.quaternion, *pose.translation],
+        fov=predictor.cameras.fov,
+        vehicle=predictor.vehicle,
         classes=[settings.classes[label] for label in predictor.labels],
         standing=[settings.classes[label] for label in predictor.standing],
         **{key: getattr(settings, key) for key in ('max_per_img', 'nms_pre', 'top_k', 'bit_depth')},
@@ -58,6 +60,31 @@ def catch_up(folder: Path) -> None:
     coco, log = folder / JSON_NAME, folder / LOG_NAME
     if log.exists() and not (coco.exists() and coco.stat().st_mtime > log.stat().st_mtime):
         PredictionLog(folder).publish()
+
+
+def require_same_run(folder: Path, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
+    """Refuse to go on from a run whose options were others."""
+    for key, value in ours.items():
+        if isinstance(value, dict) and isinstance(theirs.get(key), dict):
+            require_same_run(folder, dict.fromkeys(theirs[key]) | value, theirs[key])
+        elif theirs.get(key) != value:
+            change = f'{key}={theirs.get(key)!r}, and this one has {value!r}'
+            raise InputError(
+                f'{folder}: the earlier run had {_UNREADABLE.get(key, change)}. Resume with '
+                'the same input, model and options, or write elsewhere.'
+            )
+
+
+def frames_to_keep(video: Path, logged: int) -> int:
+    """How many frames a log and its video share. A kill can leave them a few apart."""
+    kept = min(logged, stored_frames(video))
+    if kept < logged and (logged - kept > MAX_KILLED_FRAMES or not video.exists()):
+        raise InputError(
+            f'{video} is missing or damaged: it holds {kept} of {logged} frames, '
+            'and going on would drop the detections of the rest. Put it back, or write '
+            'elsewhere.'
+        )
+    return kept
 
 
 class OutFolder:
@@ -104,31 +131,17 @@ class OutFolder:
     def _go_on_from(self, log: PredictionLog) -> None:
         folder, source = self.output.folder, self.output.source
         ours = {**source.identity, **self.output.info['options']}
-        theirs = {**log.info, **log.info.get('options', {})}
-        for key, value in ours.items():
-            if theirs.get(key) != value:
-                change = f'{key}={theirs.get(key)!r}, and this one has {value!r}'
-                raise InputError(
-                    f'{folder}: the earlier run had {_UNREADABLE.get(key, change)}. Resume with '
-                    'the same input, model and options, or write elsewhere.'
-                )
-        kept = logged = len(log)
-        video = folder / VIDEO_NAME
-        if self._pictures and source.fps:  # A kill can leave the two files a few frames apart.
-            kept = min(logged, stored_frames(video))
-        if kept < logged and (logged - kept > MAX_KILLED_FRAMES or not video.exists()):
-            raise InputError(
-                f'{video} is missing or damaged: it holds {kept} of {logged} frames, '
-                'and going on would drop the detections of the rest. Put it back, or write '
-                'elsewhere.'
-            )
+        require_same_run(folder, ours, {**log.info, **log.info.get('options', {})})
+        kept = len(log)
+        if self._pictures and source.fps:
+            kept = frames_to_keep(folder / VIDEO_NAME, kept)
         source.skip(log.info, log.entries(kept))
         self.output = replace(self.output, kept=kept, earlier=partial(log.results, kept))
 
     def _start(self) -> CocoWriter:
         output, source = self.output, self.output.source
         if not output.kept and (output.folder / JSON_NAME).exists():
-            remove_drawn(output.folder, source)
+            remove_drawn(output.folder, source.files)
             with suppress(InputError):  # An earlier run's counts would pass for this run's too.
                 for name in file_names(PredictionLog(output.folder).info.get('options', {})):
                     (output.folder / name).unlink(missing_ok=True)

@@ -1,16 +1,18 @@
 """The stage that draws a result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..cameras.pose import Pose
+from ..detections import Detections
 from ..errors import InputError
 from ..pixels import swap_colours
 from ..visualization.drawing import DRAWN_SCORE, Colour, draw_detections, palette_for, track_colour
-from ..visualization.from_above import draw_from_above
+from ..visualization.from_above import draw_from_above, fitting_reach
 from .results import Frame, Result
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ def require_pose(frame: Frame) -> Frame:
     if not frame.camera.pose:
         raise InputError(
             f'{frame.name}: a view from above needs a calibration and a pose: its extrinsic, or '
-            '--pose PITCH ROLL HEIGHT'
+            '--pose PITCH ROLL HEIGHT. --fov can stand in for the calibration.'
         )
     return frame
 
@@ -31,6 +33,29 @@ def drawn(result: Result) -> np.ndarray:
     """The picture of a result that has passed a `Painter`."""
     assert result.picture is not None
     return result.picture
+
+
+class Mapper:
+    """Draws maps. A photo's fits its scene, and a video's only widens, so that it is steady."""
+
+    def __init__(self) -> None:
+        self._reach = 0.0
+
+    def __call__(
+        self,
+        found: Detections,
+        colours: Sequence[Colour],
+        poses: Sequence[Pose],
+        side: int,
+        time: float | None,
+        lines: Sequence[np.ndarray] = (),
+    ) -> np.ndarray:
+        """As `draw_from_above`."""
+        assert found.contacts is not None and found.uncertainties is not None
+        places = found.contacts, found.uncertainties
+        self._reach = max(fitting_reach(*places, poses), 0 if time is None else self._reach)
+        names = found.names.tolist()
+        return draw_from_above(*places, names, colours, poses, side, self._reach, lines)
 
 
 @dataclass(frozen=True)
@@ -50,6 +75,7 @@ class Painter:
     least: float = DRAWN_SCORE
     rays: bool = False
     from_above: bool = False
+    _map: Mapper = field(default_factory=Mapper, init=False, repr=False, compare=False)
 
     @cached_property
     def _draw_tracks(self) -> 'TrackPainter':
@@ -70,9 +96,7 @@ class Painter:
             picture = self._draw_tracks(picture, result, self.rays)
         if self.from_above:
             pose = require_pose(frame).camera.pose
-            assert pose and found.contacts is not None
-            plan = draw_from_above(
-                found.contacts, found.names.tolist(), colours, pose, len(picture)
-            )
+            assert pose
+            plan = self._map(found, colours, [pose], len(picture), frame.time)
             picture = np.hstack([picture, plan])
         return replace(result, picture=swap_colours(picture))

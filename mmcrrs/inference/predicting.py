@@ -68,11 +68,13 @@ def _with_poses(frames: Iterable[Frame], failed: Failed) -> Iterator[Frame]:
 def _recall(output: Output, predictor: Predictor, writers: Sequence[Any]) -> None:
     """Bring the parts that keep state to where they were when the earlier run stopped."""
     steps = [part.recall for part in (*predictor.stages, *writers) if hasattr(part, 'recall')]
-    if steps and output.kept:
+    if output.kept and (steps or predictor.viewer.mode == 'auto'):
         for result in progress.track(output.earlier(), 'Recalling', output.kept):
             frame, files = result.frame, output.source.files
             path = Path(files[0].parent, frame.record['file_name']) if len(files) > 1 else None
-            camera = predictor.cameras.of(path or next(iter(files), None), frame.size)
+            camera = predictor.cameras.of(path or next(iter(files), None), frame.size, frame.circle)
+            if 'attitude' in frame.record or frame.size in predictor.viewer.expected:
+                predictor.viewer.expected[frame.size] = frame.attitude
             result = replace(
                 result, frame=replace(frame, camera=camera), mode=predictor.viewer.mode
             )

@@ -1,20 +1,27 @@
 """Frames in, results out. Every way to predict comes through here."""
 
+import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..cameras.attitude import Attitude
+from ..cameras.body import stated_box
 from ..cameras.lens import Lens
 from ..cameras.lookup import Cameras
 from ..cameras.pose import Pose
 from ..cameras.views import render
 from ..detections import Detections
 from ..errors import InputError, naming, require_count
+from ..tracking.ignoring import Ignore
 from ..visualization.drawing import DRAWN_SCORE
+from .compass import Compass
 from .merging import merge_views
 from .model import Model, Picture, load_model
 from .results import Frame, Result, Stage
@@ -23,6 +30,16 @@ from .sources import Arrays, Failed, Source, open_source, stop
 from .stages import Ground, Keep, labels_of
 from .viewing import Layout, Viewer
 
+logger = logging.getLogger('mmcrrs')
+
+
+class _Job(NamedTuple):
+    """`wholes` has what was found in the whole frame while its layout was chosen, by the roll."""
+
+    frame: Frame
+    layout: Layout
+    wholes: dict[int, Detections]
+
 
 class Predictor:
     """Finds the objects in one camera's frames, and holds what lasts from one frame to the next.
@@ -30,10 +47,13 @@ class Predictor:
     Args:
         model: a `Model`, which many predictors can share, or anything that `load_model` takes.
         views: 'whole', 'tiles', 'ceiling' or 'upright'. The default is 'whole' for a model of your
-            own, and for 'street' it is 'auto': what suits each frame's size and calibration.
+            own, and for 'street' it is 'auto': what suits the camera. See docs/views.md.
         calibration: a `Lens`, a calibration file, or a folder with one of each image's name. It can
             also be another predictor's `cameras`, which saves listing that folder again.
         pose: a `Pose`, or the camera's pitch and roll in degrees and its height in metres.
+        fov: in the place of a calibration, the degrees that the lens spans across its image circle.
+        vehicle: the x of the own vehicle's rear and front, its width and its height. Nothing on it
+            is reported. The default is a usual car, if the pose is that of a car's camera.
         classes: the names of the only classes to report.
         standing: the names of the classes that stand on the ground, and so get `contacts`. The
             default is what the model states.
@@ -52,6 +72,8 @@ class Predictor:
         views: str | None = None,
         calibration: Lens | str | Path | Cameras | None = None,
         pose: Pose | Sequence[float] | None = None,
+        fov: float | None = None,
+        vehicle: Sequence[float] | None = None,
         classes: Collection[str] | None = None,
         standing: Collection[str] | None = None,
         score_thr: float | None = None,
@@ -59,19 +81,23 @@ class Predictor:
         stages: Iterable[Stage] = (),
     ) -> None:
         if not isinstance(calibration, Cameras):
-            calibration = Cameras(calibration, pose)
-        elif pose is not None:
-            raise InputError("another predictor's cameras have their own pose")
+            calibration = Cameras(calibration, pose, fov)
+        elif pose is not None or fov is not None:
+            raise InputError("another predictor's cameras have their own pose and lens")
         self.cameras: Cameras = calibration
         self.model = model if isinstance(model, Model) else load_model(model)
         settings = self.model.settings
-        self.viewer = Viewer(settings, views)
+        self.vehicle = None if vehicle is None else stated_box(vehicle)
+        stages = list(stages)
+        ignored = [stage.ignored for stage in stages if isinstance(stage, Ignore)]
+        self.viewer = Viewer(settings, views, self.cameras, self.vehicle, ignored)
         self.score_thr = settings.test_cfg(score_thr)['score_thr']
         self.labels = labels_of(settings.classes if classes is None else classes, settings.classes)
         self.shown_score = DRAWN_SCORE if score_thr is None else score_thr
         if standing is not None:
             standing = [settings.classes[i] for i in labels_of(standing, settings.classes)]
-        ground = Ground(settings.classes, settings.standing if standing is None else standing)
+        standing = settings.standing if standing is None else standing
+        ground = Ground(settings.classes, standing, self.vehicle)
         self.standing = ground.standing
         keep = Keep(self.score_thr, self.labels, settings.max_per_img)
         self.stages: list[Stage] = [ground, keep, *stages]
@@ -106,44 +132,86 @@ class Predictor:
     ) -> Iterator[Result]:
         """A result for each frame. `failed` gets the error of a photo that can have no views."""
         require_count('batch_size', batch_size)
-        batch: list[tuple[Frame, Layout]] = []
+        batch: list[_Job] = []
         for frame in frames:
             try:
                 with naming(frame.name):
-                    batch.append((frame, self.viewer(frame)))
+                    job = self._plan(frame)
             except InputError as error:
                 (failed if frame.time is None else stop)(error)
+                continue
+            if compass := self.viewer.compass:  # Its objects have a say in the next one's views.
+                yield from self._finish(batch)
+                batch = []
+                yield self._find_way(frame, job, compass)
+            else:
+                batch.append(job)
             if len(batch) == batch_size or frame.time is not None:  # A video's does not wait.
                 yield from self._finish(batch)
                 batch = []
         yield from self._finish(batch)
 
-    def _finish(self, batch: Sequence[tuple[Frame, Layout]]) -> Iterator[Result]:
-        for (frame, layout), merged in zip(batch, self._detect(batch), strict=True):
-            result = Result(replace(frame, region=layout.region), merged, layout.mode)
-            for stage in self.stages:
-                if not isinstance(result := stage(result), Result):
-                    raise InputError(f'the stage {stage!r} must return a Result')
-            yield result
+    def _whole(self, frame: Frame, attitude: Attitude) -> Picture:
+        return self.model.settings.frame(attitude.stand_up(frame.pixels))
 
-    def pictures(self, frame: Frame, layout: Layout) -> Iterator[Picture]:
+    @property
+    def _weakest(self) -> float:
+        """Weaker detections have a say in the others' scores and contacts."""
+        return min(self.score_thr, self.model.settings.score_thr)
+
+    def _look(self, frame: Frame, wholes: dict[int, Detections], attitude: Attitude) -> Detections:
+        (found,) = self.model.detect([self._whole(frame, attitude)], self._weakest)
+        wholes[attitude.roll] = found
+        return replace(found, polygons=attitude.to_frame(found.polygons, frame.size))
+
+    def _plan(self, frame: Frame) -> _Job:
+        wholes: dict[int, Detections] = {}
+        return _Job(*self.viewer(frame, partial(self._look, frame, wholes)), wholes)
+
+    def _find_way(self, frame: Frame, job: _Job, compass: Compass) -> Result:
+        """A frame that changes the choice of which way is up is done again."""
+        (found,) = self._detect([job])
+        if compass.learn(found, partial(self._look, frame, job.wholes), frame.time):
+            (found,) = self._detect([job := _Job(*self.viewer(frame), job.wholes)])
+        if compass.said != compass.attitude and (compass.said or 'attitude' in job.frame.record):
+            logger.info(f'{frame.name}: the camera {compass.attitude}. Views: {job.layout.mode}.')
+            compass.said = compass.attitude
+        return self._staged(job, found)
+
+    def _staged(self, job: _Job, found: Detections) -> Result:
+        result = Result(job.frame, found, job.layout.mode)
+        for stage in self.stages:
+            if not isinstance(result := stage(result), Result):
+                raise InputError(f'the stage {stage!r} must return a Result')
+        return result
+
+    def _finish(self, batch: Sequence[_Job]) -> Iterator[Result]:
+        return map(self._staged, batch, self._detect(batch))
+
+    def pictures(self, frame: Frame, layout: Layout, whole: bool = True) -> Iterator[Picture]:
         """What the network gets of a frame, each with its scale factors."""
-        yield self.model.settings.frame(frame.pixels)
+        if whole:
+            yield self._whole(frame, layout.attitude)
         for picture in render(layout.views, frame.pixels):
             yield picture, (1, 1)
 
-    def _detect(self, batch: Sequence[tuple[Frame, Layout]]) -> Iterator[Detections]:
+    def _detect(self, batch: Sequence[_Job]) -> Iterator[Detections]:
         """Each frame's detections, from all its views."""
-        # Weaker detections have a say in the others' scores and contacts.
-        plain = all(layout.region is None and not frame.camera.pose for frame, layout in batch)
-        least = self.score_thr if plain else min(self.score_thr, self.model.settings.score_thr)
-        alone = [item for item in batch if item[0].time is None or not self.reuse]
-        pictures = [picture for item in alone for picture in self.pictures(*item)]
+        plain = all(job.layout.region is None and not job.frame.camera.pose for job in batch)
+        least = self.score_thr if plain else self._weakest
+        alone = [job for job in batch if job.frame.time is None or not self.reuse]
+        pictures = [
+            picture
+            for frame, layout, wholes in alone
+            for picture in self.pictures(frame, layout, layout.attitude.roll not in wholes)
+        ]
         found = iter(self.model.detect(pictures, least, len(alone)))
-        for frame, layout in batch:
+        for frame, layout, wholes in batch:
             if frame.time is None or not self.reuse:
-                views = [next(found) for _ in range(1 + len(layout.views))]
-                yield views[0] if layout.region is None else merge_views(layout, views)
+                roll = layout.attitude.roll
+                whole = wholes[roll] if roll in wholes else next(found)
+                views = [whole, *islice(found, len(layout.views))]
+                yield whole if layout.region is None else merge_views(layout, views)
             else:
                 yield self._detect_again(frame, frame.time, layout, least)
 

@@ -11,6 +11,8 @@ from typing import Any, Protocol
 import numpy as np
 import shapely
 
+from ..cameras.attitude import AHEAD, ATTITUDES, Attitude
+from ..cameras.image_circle import Circle
 from ..cameras.lookup import Camera
 from ..detections import Detections
 from ..errors import InputError
@@ -52,6 +54,18 @@ class Frame:
         if self.image is None:
             raise InputError(f'{self.name}: a saved file has no pixels')
         return self.image
+
+    @property
+    def attitude(self) -> Attitude:
+        """Which way the camera looks, as far as `auto` views have found that out."""
+        stored = self.record.get('attitude')
+        return next((own for own in ATTITUDES if own._asdict() == stored), AHEAD)
+
+    @property
+    def circle(self) -> Circle | None:
+        """The image circle, if the lens was taken from it."""
+        stored = self.record.get('image_circle')
+        return Circle(*stored) if stored else None
 
     @property
     def name(self) -> str:

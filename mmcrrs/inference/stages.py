@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..cameras.ground import contact_points
+from ..cameras.body import Box, own_body
+from ..cameras.ground import contact_points, contact_uncertainties
 from ..cameras.image_circle import find_circle, seen_region
 from ..errors import InputError
+from ..geometry.rings import mostly_in
 from ..pairing import plain_name
 from .results import Result
 
 # The paper's classes, which are also `street`'s and those read from WoodScape.
-STANDING = ('person', 'bicycle', 'car', 'motorcycle', 'bus', 'train', 'truck')
+WHEELED = ('bicycle', 'car', 'motorcycle', 'bus', 'train', 'truck')
+STANDING = ('person', *WHEELED)
 HANGING = ('traffic light',)
 logger = logging.getLogger('mmcrrs')
 
@@ -29,17 +32,27 @@ def labels_of(names: str | Collection[str], classes: Sequence[str]) -> list[int]
 
 
 class Ground:
-    """Adds `contacts` if the camera has a pose. Only the classes stated to stand get one.
+    """If the camera has a pose: removes what is on the own vehicle, and adds `contacts`.
+
+    Only the classes stated to stand get a contact.
 
     Args:
         classes: the names of all.
         stated: the names of those that stand. With None, only the paper's eight are known.
+        vehicle: as for `own_body`.
 
     Attributes:
         standing: their labels.
     """
 
-    def __init__(self, classes: Sequence[str], stated: Collection[str] | None = None) -> None:
+    def __init__(
+        self,
+        classes: Sequence[str],
+        stated: Collection[str] | None = None,
+        vehicle: Box | None = None,
+    ) -> None:
+        self._vehicle = vehicle
+        self._wheeled = np.array([plain_name(name) in WHEELED for name in classes])
         names = set(map(plain_name, STANDING if stated is None else stated))
         self.standing = [label for label, name in enumerate(classes) if plain_name(name) in names]
         unknown = [name for name in classes if plain_name(name) not in (*STANDING, *HANGING)]
@@ -60,10 +73,14 @@ class Ground:
         if region is None:
             circle = None if frame.image is None else find_circle(frame.image)
             region = seen_region(frame.size, circle, lens)
-        polygons = found.polygons.astype(float)
-        contacts = contact_points(polygons, found.scores, found.labels, lens, pose, region)
+        if body := own_body(lens, pose, self._vehicle):
+            found, region = found[~mostly_in(found.polygons, body)], region - body
+        polygons, wheeled = found.polygons.astype(float), self._wheeled[found.labels]
+        contacts = contact_points(polygons, found.scores, found.labels, lens, pose, region, wheeled)
         contacts[~np.isin(found.labels, self.standing)] = np.nan
-        return replace(result, detections=replace(found, contacts=contacts.astype(np.float32)))
+        ellipses = contact_uncertainties(polygons, contacts, lens, pose).astype(np.float32)
+        found = replace(found, contacts=contacts.astype(np.float32), uncertainties=ellipses)
+        return replace(result, detections=found)
 
 
 @dataclass(frozen=True)

@@ -119,12 +119,13 @@ class Counter:
 
     Args:
         regions: a LabelMe file, or what has been read from one.
-        looking: see `Footing`.
+        looking: a `Footing`, or its argument.
     """
 
-    def __init__(self, regions: Regions | str | Path, looking: str = 'auto') -> None:
+    def __init__(self, regions: Regions | str | Path, looking: str | Footing = 'auto') -> None:
         self.regions = regions if isinstance(regions, Regions) else Regions.read(regions)
-        self._footing, self._ignore = Footing(looking), Ignore(self.regions)
+        self._footing = looking if isinstance(looking, Footing) else Footing(looking)
+        self._ignore = Ignore(self.regions)
         self._totals = collections.Counter[tuple[str, str]]()
         self._settled = self._now = -math.inf
         self._step = math.inf
@@ -199,9 +200,9 @@ class Counter:
         if self._now - before > max(PATIENCE, 3 * self._step):
             events += self._forget_unseen()
         self._step = self._now - before
-        looked_down = self._footing.looks_down
+        attitude = self._footing.attitude
         self._footing.observe(result)
-        if frame.size != self._size or self._footing.looks_down != looked_down:
+        if frame.size != self._size or self._footing.attitude != attitude:
             self.regions, self._size = self.regions.fitted(frame.size), frame.size
             self._edges = edges([line.shape for line in self.regions.lines])
             for path in self._paths.values():  # Their feet jump now, though nobody has moved.

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 import shapely
 
-from ..geometry.outlines import outlines_to_rings, repair
-from ..geometry.rings import ring_areas
+from ..geometry.rings import mostly_in
 from ..inference.results import Result
 from .regions import Regions
 
@@ -34,22 +33,22 @@ class Ignore:
         self._regions = regions if isinstance(regions, Regions) else Regions.read(regions)
         self._size: tuple[int, int] | None = None
 
+    def ignored(self, size: tuple[int, int]) -> shapely.Geometry | None:
+        """Their area in a frame of this size. A `Predictor` spends no computing on it."""
+        return self._regions.fitted(size).ignored
+
     def __call__(self, result: Result) -> Result:
         frame, found = result.frame, result.detections
         if self._regions.ignored is None or result.extras.get('ignored') == self._regions.source:
             return result
         if frame.size != self._size:
             fitted, self._size = self._regions.fitted(frame.size), frame.size
-            self._ring = outlines_to_rings(repair([fitted.ignored]))
+            self._area = fitted.ignored
             self._private = None if fitted.private is None else _mask(fitted.private, frame.size)
-        each = np.arange(len(found))
-        shared, own, _ = ring_areas(found.polygons, self._ring, each, np.zeros_like(each))
         if self._private is not None and frame.image is not None:
             image = frame.image.copy()  # The caller's array must not change.
             image[self._private] = BLANK
             frame = replace(frame, image=image, record={**frame.record, 'blanked': True})
-        found, extras = (
-            found[~(shared > own / 2)],
-            {**result.extras, 'ignored': self._regions.source},
-        )
+        found = found[~mostly_in(found.polygons, self._area)]
+        extras = {**result.extras, 'ignored': self._regions.source}
         return replace(result, frame=frame, detections=found, extras=extras)

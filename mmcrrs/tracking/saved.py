@@ -119,14 +119,15 @@ def _results(
     """The frames with their cameras, and without what is not to be tracked."""
     wanted = None if classes is None else labels_of(classes, recording.classes)
     options, ignore = recording.info.get('options'), Ignore(plan.regions)
+    has_lens = cameras.calibration or cameras.fov
     mode = options.get('views', 'whole') if isinstance(options, dict) else 'whole'
     for result in progress.track(recording.results(), 'Tracking', recording.length):
         frame, found = result.frame, result.detections
-        if (plan.inputs or cameras.calibration) and min(frame.size) < 1:
+        if (plan.inputs or has_lens) and min(frame.size) < 1:
             raise InputError(f'{recording.path}: image {frame.record["id"]!r} states no size')
-        if cameras.calibration:
+        if has_lens:
             with naming(recording.path):
-                camera = cameras.of(frame.record.get('file_name'), frame.size)
+                camera = cameras.of(frame.record.get('file_name'), frame.size, frame.circle)
             frame = replace(frame, camera=camera)
         if wanted is not None:
             found = found[[label in wanted for label in found.labels.tolist()] or slice(0)]
@@ -171,6 +172,7 @@ def track_file(
     classes: Collection[str] | None = None,
     calibration: Lens | str | Path | None = None,
     pose: Pose | Sequence[float] | None = None,
+    fov: float | None = None,
     formats: Collection[str] = (),
     overwrite: bool = False,
 ) -> TrackReport:
@@ -184,13 +186,13 @@ def track_file(
         looking: 'down' for a camera on the ceiling, 'ahead' for an upright picture, or 'auto'.
         fps: frames a second, in the place of the file's times.
         classes: the names of the only classes to keep.
-        calibration, pose: as for a `Predictor`. They say more exactly where objects stand.
+        calibration, pose, fov: as for a `Predictor`. They say more exactly where objects stand.
         formats: 'mot' also writes `tracks.txt`.
         overwrite: replace the outputs of an earlier run.
     """
     if fps is not None:
         require_positive('fps', fps)
-    plan, cameras = Plan(True, regions, looking, interval), Cameras(calibration, pose)
+    plan, cameras = Plan(True, regions, looking, interval), Cameras(calibration, pose, fov)
     out, formats = Path(out_dir), [require_choice('a format', name, ('mot',)) for name in formats]
     options = dict(plan.options, formats=formats)
     paths = [out / name for name in (JSON_NAME, *file_names(options))]

@@ -43,11 +43,16 @@ def mount_camera(name: str, rng: np.random.Generator) -> Camera:
     """A camera high on a vehicle. It looks down, which bends the horizon."""
     heading = np.radians(HEADINGS[name] + rng.uniform(-15, 15))
     pitch, roll = np.radians(rng.uniform(16, 32)), np.radians(rng.uniform(-11, 11))
+    # A side camera keeps to the near kerb, so that there is room in front of it.
+    position = np.array([rng.uniform(-1.5, 1.5) - 4 * np.sin(heading), 0, rng.uniform(1.9, 2.6)])
+    return aimed(name, position, heading, pitch, roll)
+
+
+def aimed(name: str, position: np.ndarray, heading: float, pitch: float, roll: float = 0) -> Camera:
+    """The angles are in radians."""
     forward = np.cos(pitch) * compass(heading) - [0, 0, np.sin(pitch)]
     level = compass(heading + np.pi / 2)
     right = np.cos(roll) * level + np.sin(roll) * np.cross(forward, level)
-    # A side camera keeps to the near kerb, so that there is room in front of it.
-    position = np.array([rng.uniform(-1.5, 1.5) - 4 * np.sin(heading), 0, rng.uniform(1.9, 2.6)])
     return Camera(name, heading, position, np.stack([right, np.cross(forward, right), forward], 1))
 
 
@@ -63,10 +68,15 @@ def bonnet() -> shapely.Polygon:
 
 
 @cache
+def lit_area() -> shapely.Polygon:
+    """The part of the image that is inside the rim."""
+    rim = LENS.project([np.sin(RIM_ANGLE), 0, np.cos(RIM_ANGLE)])[0] - LENS.center[0]
+    return shapely.Point(LENS.center).buffer(rim, 32) & shapely.box(0, 0, LENS.width, LENS.height)
+
+
+@cache
 def field_of_view() -> shapely.Polygon:
     """The part of the image that shows the street."""
-    rim = LENS.project([np.sin(RIM_ANGLE), 0, np.cos(RIM_ANGLE)])[0] - LENS.center[0]
-    disc = shapely.Point(LENS.center).buffer(rim, 32)
-    view = (disc & shapely.box(0, 0, LENS.width, LENS.height)) - bonnet()
+    view = lit_area() - bonnet()
     shapely.prepare(view)
     return view

@@ -8,7 +8,7 @@ import shapely
 
 from ...cameras.calibration import woodscape_intrinsic
 from ...cameras.pose import Pose
-from .camera import LENS, Camera, field_of_view
+from .camera import LENS, Camera
 from .scene import Figure, Scene
 
 # Both in pixels of `LENS`. No annotator would outline a smaller sliver.
@@ -24,7 +24,7 @@ def annotation_record(scene: Scene, width: int, height: int) -> dict[str, Any]:
     lie whole beneath one another, in `z_order`.
     """
     shapes: list[tuple[shapely.Geometry, dict[str, Any]]] = [
-        (shapely.make_valid(shapely.polygons(ring)) & field_of_view(), {'tags': [patch.tag]})
+        (shapely.make_valid(shapely.polygons(ring)) & scene.view, {'tags': [patch.tag]})
         for patch in scene.backdrop
         if patch.tag
         for ring in patch.rings

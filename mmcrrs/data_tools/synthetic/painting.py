@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import shapely
 
-from .camera import LENS, RIM_ANGLE, Camera, bonnet
+from .camera import LENS, RIM_ANGLE, Camera
 from .scene import Figure, Scene
 
 # OpenCV takes vertices as integers with this many bits after the binary point.
@@ -15,7 +15,6 @@ _SHIFT = 4
 _SPILL = 0.45
 # Scenes are painted at a whole multiple of their size and averaged down, which smooths the edges.
 _MIN_CANVAS_WIDTH = 960
-_BONNET_COLOR = (40, 44, 54)
 
 
 def paint_scene(scene: Scene, width: int, height: int) -> np.ndarray:
@@ -27,7 +26,8 @@ def paint_scene(scene: Scene, width: int, height: int) -> np.ndarray:
         _fill(canvas, patch.rings * scale, patch.color)
     for figure, palette in zip(scene.figures, scene.palettes, strict=True):
         _paint_figure(canvas, scale, scene.camera, figure, palette)
-    _fill(canvas, shapely.get_coordinates(bonnet())[None] * scale, np.array(_BONNET_COLOR))
+    for patch in scene.body:
+        _fill(canvas, patch.rings * scale, patch.color)
     image = cv2.resize(canvas, (width, height), interpolation=cv2.INTER_AREA)
     light = _texture(scene.texture_seed, width, height) * _vignette(width, height)
     image = cv2.multiply(image, cv2.merge([light] * 3), dtype=cv2.CV_8U)

@@ -9,6 +9,7 @@ from .camera import (
     HEADINGS,
     LENS,
     Camera,
+    bonnet,
     compass,
     field_of_view,
     mount_camera,
@@ -45,6 +46,7 @@ _FIXED_COLORS = {
     'yellow': (255, 208, 40),
     'green': (30, 235, 110),
 }
+_BONNET_COLOR = (40, 44, 54)
 _ATTEMPTS = 14
 _RIDER_CHANCE = 0.25
 _PARKED_ROW_CHANCE = 0.08
@@ -96,13 +98,18 @@ class Figure:
 
 @dataclass(frozen=True)
 class Scene:
-    """Everything in one picture. Figures run from far to near, each with its palette."""
+    """Everything in one picture. Figures run from far to near, each with its palette.
+
+    The own vehicle's `body` is in front of them all, and `view` is what that and the rim leave.
+    """
 
     camera: Camera
     backdrop: list[Patch]
     figures: list[Figure]
     palettes: list[dict[str, np.ndarray]]
     texture_seed: int
+    body: list[Patch]
+    view: shapely.Geometry
 
 
 def compose_scene(seed: int, index: int, difficulty: Difficulty = EASY) -> Scene:
@@ -126,8 +133,11 @@ def compose_scene(seed: int, index: int, difficulty: Difficulty = EASY) -> Scene
                 figures = together
                 break
     figures.sort(key=lambda figure: -figure.distance)
-    palettes = [_palette(difficulty.contrast, rng) for _ in figures]
-    return Scene(camera, backdrop, figures, palettes, int(rng.integers(2**32)))
+    palettes = [palette(difficulty.contrast, rng) for _ in figures]
+    body = [Patch(shapely.get_coordinates(bonnet())[None], np.array(_BONNET_COLOR))]
+    return Scene(
+        camera, backdrop, figures, palettes, int(rng.integers(2**32)), body, field_of_view()
+    )
 
 
 def _with_company(tag: str, rng: np.random.Generator) -> tuple[str, ...]:
@@ -195,7 +205,7 @@ def _join(figures: list[Figure], newcomers: list[Figure]) -> list[Figure]:
     return figures
 
 
-def _palette(contrast: float, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def palette(contrast: float, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Random colours, so that no class can be told by its paint."""
     hue = rng.random()
     main = hsv(hue, rng.uniform(0.65, 0.95), rng.uniform(0.72, 1))

@@ -42,6 +42,19 @@ def draw_street(camera: Camera, half_width: float, rng: np.random.Generator) -> 
     ]
 
 
+def draw_floor(camera: Camera) -> list[Patch]:
+    """A tiled hall, in the place of a street."""
+    corners = np.arange(-12, 18, 2)
+    tiles = np.concatenate(
+        [_rectangles(corners + shift, corners + shift, 1, 1) for shift in (0, 1)]
+    )
+    return [
+        Patch(np.array([[[0, 0], [2e3, 0], [2e3, 2e3], [0, 2e3]]]), hsv(0.1, 0.08, 0.8)),
+        Patch(_below(camera, -8), hsv(0.1, 0.1, 0.58)),
+        Patch(_on_ground(camera, tiles), hsv(0.1, 0.1, 0.54)),
+    ]
+
+
 def _sky(camera: Camera, rng: np.random.Generator) -> Iterator[Patch]:
     zenith = hsv(rng.uniform(0.55, 0.62), rng.uniform(0.15, 0.55), rng.uniform(0.78, 0.95))
     haze = hsv(rng.choice([0.08, 0.56]), rng.uniform(0.05, 0.2), 0.95)

@@ -14,13 +14,16 @@ from typing import Any
 import cv2
 from rich.progress import track
 
-from ...errors import InputError, naming, require_count
+from ...errors import InputError, naming, require_choice, require_count
 from .camera import HEADINGS, LENS
 from .labels import annotation_record, calibration_record
 from .painting import paint_scene
-from .scene import EASY, HARD, compose_scene
+from .rigs import CEILING_CAMERAS, ceiling_scene, surround_scene
+from .scene import EASY, HARD, Scene, compose_scene
 
 MARKER = 'synthetic.json'
+# The cameras that see each moment, and what composes an image.
+RIGS = dict(surround=(tuple(HEADINGS), surround_scene), ceiling=(CEILING_CAMERAS, ceiling_scene))
 MAX_IMAGES = 99_999
 MIN_WIDTH, MAX_WIDTH = 64, 4096
 MAX_WORKERS = 256
@@ -49,13 +52,14 @@ def write_dataset(
     workers: int | None = None,
     hard: bool = False,
     as_downloaded: bool = False,
+    rig: str | None = None,
 ) -> bool:
     """Render `images` scenes into `out`. Return False if it already holds just that set.
 
     `out` must be new, empty, or an earlier set, whose scenes are then replaced. The files are the
     same for any number of `workers` (by default one a core, up to 8). `hard` gives more objects
     that are smaller, more hidden and paler. `as_downloaded` gives the layout in which WoodScape's
-    archives unpack.
+    archives unpack. With a `rig`, all its cameras see each scene, and share its number.
     """
     workers = min(os.cpu_count() or 1, 8) if workers is None else workers
     require_count('images', images, 1, MAX_IMAGES)
@@ -73,9 +77,17 @@ def write_dataset(
     }
     if as_downloaded:
         marker['as_downloaded'] = True
+    compose: Callable[[int], Scene] = partial(
+        compose_scene, seed, difficulty=HARD if hard else EASY
+    )
+    if rig is not None:
+        cameras, compose_view = RIGS[require_choice('rig', rig, tuple(RIGS))]
+        if hard or images % len(cameras):
+            raise InputError(f'this rig takes a multiple of {len(cameras)} images, and no --hard')
+        marker['rig'], compose = rig, partial(compose_view, seed)
     earlier, names = _read_marker(out), _layout(marker)
     if earlier == {**marker, 'finished': True} and all(
-        p.is_file() for p in _paths(out, names, images)
+        p.is_file() for p in _paths(out, marker, range(images))
     ):
         return False
     _clear(out, earlier, marker)
@@ -84,9 +96,7 @@ def write_dataset(
         (out / name).parent.mkdir(parents=True, exist_ok=True)
     for name in _STRAYS if as_downloaded else ():
         _write_json(out / name, {'description': _DESCRIPTION})
-    scenes = _run(
-        partial(_write_scene, out, names, width, seed, hard), images, min(workers, images)
-    )
+    scenes = _run(partial(_write_scene, out, marker, compose), images, min(workers, images))
     # The first result comes before the progress bar starts its thread: forking after is unsafe.
     first = next(scenes)
     for _ in track(chain([first], scenes), 'Rendering synthetic scenes', total=images):
@@ -95,7 +105,10 @@ def write_dataset(
     return True
 
 
-def _stem(index: int) -> str:
+def _stem(index: int, rig: str) -> str:
+    if rig in RIGS:
+        moment, camera = divmod(index, len(RIGS[rig][0]))
+        return f'{moment + 1:05d}_{RIGS[rig][0][camera]}'
     return f'{index + 1:05d}_{list(HEADINGS)[index % len(HEADINGS)]}'
 
 
@@ -103,9 +116,10 @@ def _layout(marker: dict[str, Any]) -> Sequence[str]:
     return _DOWNLOADED if marker.get('as_downloaded') else _FILES
 
 
-def _paths(out: Path, names: Sequence[str], stop: int, start: int = 0) -> Iterator[Path]:
-    """The files of the scenes from `start` up to `stop`."""
-    return (out / name.format(_stem(index)) for index in range(start, stop) for name in names)
+def _paths(out: Path, marker: dict[str, Any], indices: Sequence[int]) -> Iterator[Path]:
+    """The files of these images."""
+    stems = (_stem(index, str(marker.get('rig'))) for index in indices)
+    return (out / name.format(stem) for stem in stems for name in _layout(marker))
 
 
 def _read_marker(out: Path) -> dict[str, Any] | None:
@@ -130,7 +144,7 @@ def _write_marker(out: Path, marker: dict[str, Any]) -> None:
 
 def _files(out: Path, marker: dict[str, Any]) -> list[Path]:
     strays = [out / name for name in _STRAYS if marker.get('as_downloaded')]
-    return [*_paths(out, _layout(marker), marker['images']), *strays]
+    return [*_paths(out, marker, range(marker['images'])), *strays]
 
 
 def _clear(out: Path, earlier: dict[str, Any] | None, marker: dict[str, Any]) -> None:
@@ -161,11 +175,11 @@ def _run(job: Callable[[int], None], count: int, workers: int) -> Iterator[None]
 
 
 def _write_scene(
-    out: Path, names: Sequence[str], width: int, seed: int, hard: bool, index: int
+    out: Path, marker: dict[str, Any], compose: Callable[[int], Scene], index: int
 ) -> None:
+    width, scene = marker['width'], compose(index)
     height = round(width * LENS.height / LENS.width)
-    scene = compose_scene(seed, index, HARD if hard else EASY)
-    image, annotation, calibration = _paths(out, names, index + 1, start=index)
+    image, annotation, calibration = _paths(out, marker, [index])
     # `cv2.imwrite` would hide a full disk behind its return value.
     image.write_bytes(cv2.imencode('.png', paint_scene(scene, width, height))[1].tobytes())
     _write_json(annotation, {annotation.name: annotation_record(scene, width, height)})

@@ -66,13 +66,16 @@ class Reuse:
     def _without_rim(
         self, thumbnails: list[np.ndarray], scale: Sequence[float]
     ) -> list[np.ndarray]:
-        """Black where the lens sees nothing. A clock that is printed there changes no detection."""
-        if self.layout.region is None:
+        """Black where nothing is sought, so that a clock or a window there costs nothing."""
+        layout = self.layout
+        if layout.region is None:
             return thumbnails
         if not self.seen:
+            sought = layout.region - layout.ignored if layout.ignored else layout.region
             cells = np.indices(thumbnails[0].shape[:2])[::-1].transpose(1, 2, 0) + 0.5
-            places = [cells * CELL / scale, *(view.source for view in self.thumbnails)]
-            inside = (shapely.contains_xy(self.layout.region, *own.T).T for own in places)
+            whole = layout.attitude.to_frame(cells * CELL / scale, self.size)
+            places = [whole, *(view.source for view in self.thumbnails)]
+            inside = (shapely.contains_xy(sought, *own.T).T for own in places)
             self.seen = [np.ascontiguousarray(own, np.uint8) for own in inside]
         return [cv2.copyTo(own, seen) for own, seen in zip(thumbnails, self.seen, strict=True)]
 
@@ -89,7 +92,8 @@ class Reuse:
         return self.gate(thumbnails, self.objects, self.time)
 
     def __call__(self, frame: Frame, time: float) -> Detections:
-        self.time, (whole, scale) = time, self.model.settings.frame(frame.pixels)
+        self.time = time
+        whole, scale = self.model.settings.frame(self.layout.attitude.stand_up(frame.pixels))
         patches = self._patches(frame.pixels, whole, scale)
         self.busy = self.busy + 1 if len(patches) == len(self.objects) else 0
         if not patches:

@@ -42,6 +42,11 @@ def _text(value: Any) -> bytes:
     return json.dumps(value, separators=(',', ':')).encode()
 
 
+def metres(row: np.ndarray) -> list[float] | None:
+    """A contact or its uncertainty, as a file holds it."""
+    return None if np.isnan(row[0]) else row.astype(float).round(3).tolist()
+
+
 def annotations_of(found: Detections, image_id: Any, first_id: int) -> Iterator[dict[str, Any]]:
     """Each detection's entry in the file."""
     polygons = untangle(found.polygons.astype(float).round(DECIMALS))
@@ -59,8 +64,9 @@ def annotations_of(found: Detections, image_id: Any, first_id: int) -> Iterator[
             'segmentation': [polygon.ravel().tolist()],
         }
         if found.contacts is not None:
-            x, y = found.contacts[i].astype(float).round(3).tolist()
-            annotation['contact'] = None if math.isnan(x) else [x, y]
+            annotation['contact'] = metres(found.contacts[i])
+        if found.uncertainties is not None:
+            annotation['uncertainty'] = metres(found.uncertainties[i])
         if found.track_ids is not None:
             track = int(found.track_ids[i])
             annotation['track_id'] = None if track == NO_TRACK else track
@@ -79,6 +85,7 @@ def _result(entry: dict[str, Any], classes: Sequence[str]) -> Result:
         return np.array([missing if a[key] is None else a[key] for a in annotations], dtype)
 
     contacts = column('contact', np.float32, [np.nan] * 2)
+    ellipses = column('uncertainty', np.float32, [np.nan] * 3)
     found = Detections(
         column('segmentation', np.float32).reshape(len(annotations), -1 if annotations else 3, 2),
         column('score', np.float32),
@@ -86,6 +93,7 @@ def _result(entry: dict[str, Any], classes: Sequence[str]) -> Result:
         contacts=None if contacts is None else contacts.reshape(-1, 2),
         track_ids=column('track_id', np.int64, NO_TRACK),
         classes=classes,
+        uncertainties=None if ellipses is None else ellipses.reshape(-1, 3),
     )
     return Result(frame, found)
 

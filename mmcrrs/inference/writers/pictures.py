@@ -1,5 +1,6 @@
 """The drawn frames, as a folder of pictures or as a video."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...pixels import swap_colours
@@ -48,8 +49,8 @@ def picture_paths(folder: Path, source: Source) -> list[Path]:
     return [folder / PICTURE_FOLDER / path.name for path in source.files]
 
 
-def remove_drawn(folder: Path, source: Source) -> None:
+def remove_drawn(folder: Path, inputs: Sequence[Path]) -> None:
     """Remove an earlier run's pictures and video, which would pass for this run's. Inputs stay."""
-    remove_pictures(folder / PICTURE_FOLDER, source.files)
-    if (folder / VIDEO_NAME).resolve() not in map(Path.resolve, source.files):
+    remove_pictures(folder / PICTURE_FOLDER, inputs)
+    if (folder / VIDEO_NAME).resolve() not in map(Path.resolve, inputs):
         (folder / VIDEO_NAME).unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Several cameras as one scene. Nothing here needs torch or OpenMMLab."""
