@@ -23,10 +23,13 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         '--base',
         metavar='CONFIG',
-        help='the config to inherit (default: dinov2_s_crrs_cpu.py)',
+        help='the config to inherit (default: dinov2_s_cameras_cpu.py, which fine-tunes street)',
     )
     parser.add_argument(
         '--classes', nargs='+', metavar='NAME', help='(default: every category that has objects)'
+    )
+    parser.add_argument(
+        '--keep-classes', action='store_true', help="also keep street's other classes"
     )
     parser.add_argument('--overwrite', action='store_true', help='replace OUT.py if it exists')
     return parser.parse_args(argv)

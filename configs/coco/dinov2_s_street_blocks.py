@@ -6,6 +6,7 @@ _classes = ['person', 'bicycle', 'car', 'motorcycle', 'bus', 'train', 'truck', '
 data_source = dict(classes=_classes, data_root='data/coco_street8')
 warm_start = 'work_dirs/dinov2_s_street'
 max_epochs = 5
+views = None
 
 _steps = _base_.train_dataloader.dataset.pipeline
 _set = dict(type='CocoPolygonDataset', metainfo=dict(classes=_classes), pipeline=_steps)

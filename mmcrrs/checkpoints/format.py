@@ -1,7 +1,8 @@
 """`checkpoint['meta']['mmcrrs']`: what it takes to rebuild and feed a model, as plain data.
 
 Format 2 adds `history`, and a `bit_depth` in the pipeline. A cap that it leaves out is no cap.
-Format 3 adds to the history the digests of pixels, and `fingerprints`.
+Format 3 adds to the history the digests of pixels, and `fingerprints`. Its `views` can be any mode,
+and a file that borrows its backbone can have blocks of its own.
 """
 
 import copy
@@ -16,6 +17,8 @@ from .history import History
 
 # Every later release must still read this one, and those before it.
 CHECKPOINT_FORMAT = 3
+# With this as a config's `views`, the end of training chooses them.
+BEST_VIEWS = 'best'
 
 
 class _Step(Layout):
@@ -61,6 +64,8 @@ def inference_settings(cfg: Any, history: History = History()) -> dict[str, Any]
     datasets = nested_dicts(cfg.get('test_dataloader') or cfg.get('val_dataloader'))
     pipeline = next((node['pipeline'] for node in datasets if 'pipeline' in node), None)
     stamp = dict(format=CHECKPOINT_FORMAT, version=__version__)
+    if cfg.get('views') not in (None, BEST_VIEWS):
+        stamp['views'] = cfg.get('views')
     return to_plain(dict(stamp, model=cfg.model, pipeline=pipeline, history=history.to_plain()))
 
 

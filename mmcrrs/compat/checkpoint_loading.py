@@ -85,7 +85,7 @@ def load_from_file(filename: str | Path, map_location: Any = 'cpu') -> dict[str,
     checkpoint = read_file(filename, map_location)
     with naming(filename):
         if backbone := weights.borrowed(checkpoint):
-            checkpoint.setdefault('state_dict', {}).update(weights.fetch_backbone(backbone))
+            weights.complete(checkpoint, weights.fetch_backbone(backbone))
     return checkpoint
 
 

@@ -20,7 +20,8 @@ from ..config.walking import nested_dicts
 from ..config.writing import WritableConfig
 from ..datasets.splits import Unscorable
 from ..models.interfaces import Downloads
-from . import loops, muon, views_loop  # noqa: F401  (They register their classes.)
+from . import keeping, loops, muon, views_loop  # noqa: F401  (They register their classes.)
+from .best_views import BestViewsHook
 from .checkpoint_checks import SameModelHook, check_resumable, check_weights
 from .console import ConsoleFilter, ConsoleHook
 from .folders import own_folder
@@ -72,6 +73,7 @@ class PolygonRunner(CompatRunner):
         self._same_model = SameModelHook()
         self.register_hook(self._same_model)
         self.register_hook(PicturesHook())
+        self.register_hook(BestViewsHook(self._console))
         self.register_hook(ConsoleHook(self._console))
 
     def build_model(self, model: Any) -> torch.nn.Module:

@@ -131,7 +131,9 @@ def run_test(
     cfg.resume, cfg.load_from = False, str(find_checkpoint(checkpoint))
     _take_backbone_shape(cfg)
     shipped = cfg.load_from if is_shipped(cfg.load_from) else None
-    if shipped or views not in (None, 'whole'):
+    stored = read_meta(cfg.load_from).get('mmcrrs', {}).get('views', 'whole')
+    cfg.views = stored
+    if shipped or {views or stored, stored} != {'whole'}:
         looking = dict(
             views=views, calibration=calibration and str(calibration), pose=pose, fov=fov
         )

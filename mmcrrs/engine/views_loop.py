@@ -132,14 +132,24 @@ class ViewsTestLoop(TestLoop):
                 camera = Camera(lens, self._pose or (read_pose(path) if path else None))
         return Frame.of(image, path=Path(sample.img_path), camera=camera)
 
-    def run_iter(self, idx: int, data_batch: dict[str, Any]) -> None:
-        self.runner.call_hook('before_test_iter', batch_idx=idx, data_batch=data_batch)
+    def _process(self, data_batch: dict[str, Any]) -> list[DetDataSample]:
         samples = data_batch['data_samples']
         results = self._predictor.results(map(self._frame, samples), len(samples))
         for sample, result in zip(samples, results, strict=True):
             found = replace(result.detections, labels=self._labels[result.detections.labels])
             sample.pred_instances = as_instances(found[found.labels >= 0])
         self.evaluator.process(data_samples=samples, data_batch=data_batch)
+        return samples
+
+    def score(self) -> dict[str, float]:
+        """As `run`, but no hook hears of it."""
+        for data_batch in self.dataloader:
+            self._process(data_batch)
+        return self.evaluator.evaluate(len(self.dataloader.dataset))
+
+    def run_iter(self, idx: int, data_batch: dict[str, Any]) -> None:
+        self.runner.call_hook('before_test_iter', batch_idx=idx, data_batch=data_batch)
+        samples = self._process(data_batch)
         self.runner.call_hook(
             'after_test_iter', batch_idx=idx, data_batch=data_batch, outputs=samples
         )

@@ -15,7 +15,7 @@ from ..compat.saved_config import saved_config
 from ..errors import InputError, naming
 from ..models.head import MultiPointYOLOXHead
 from ..models.warm_start import WarmStart, convert_weights
-from ..weights import BACKBONES, PREFIX, borrowed, fingerprint, is_shipped
+from ..weights import BACKBONES, borrowed, complete, fingerprint, is_shipped
 
 
 def _check_normalisation(meta: Mapping[str, Any], own: Any) -> None:
@@ -40,7 +40,7 @@ def _on_own_backbone(name: str | Path, model: nn.Module) -> dict[str, Any]:
             f'{name} was trained on all of {BACKBONES[wanted]}, and this model has another '
             'backbone: set warm_start = None'
         )
-    checkpoint['state_dict'].update({k: v for k, v in own.items() if k.startswith(PREFIX)})
+    complete(checkpoint, own)
     return checkpoint
 
 

@@ -4,14 +4,11 @@ import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..cameras.attitude import Attitude
 from ..cameras.body import stated_box
 from ..cameras.lens import Lens
 from ..cameras.lookup import Cameras
@@ -31,14 +28,16 @@ from .stages import Ground, Keep, labels_of
 from .viewing import Layout, Viewer
 
 logger = logging.getLogger('mmcrrs')
+_Job = tuple[Frame, Layout]
+# Until it is sure which way is up, `auto` holds back the results of this many image files.
+HELD, HELD_BYTES = 10, 200e6
 
 
-class _Job(NamedTuple):
-    """`wholes` has what was found in the whole frame while its layout was chosen, by the roll."""
-
+class _Trial(NamedTuple):
     frame: Frame
-    layout: Layout
-    wholes: dict[int, Detections]
+    job: _Job
+    found: Detections
+    compass: Compass
 
 
 class Predictor:
@@ -132,54 +131,45 @@ class Predictor:
     ) -> Iterator[Result]:
         """A result for each frame. `failed` gets the error of a photo that can have no views."""
         require_count('batch_size', batch_size)
-        batch: list[_Job] = []
+        batch, held = list[_Job](), list[_Trial]()
         for frame in frames:
             try:
                 with naming(frame.name):
-                    job = self._plan(frame)
+                    job = self.viewer(frame)
             except InputError as error:
                 (failed if frame.time is None else stop)(error)
                 continue
             if compass := self.viewer.compass:  # Its objects have a say in the next one's views.
                 yield from self._finish(batch)
-                batch = []
-                yield self._find_way(frame, job, compass)
+                (found,), batch = self._detect([job]), []
+                compass.learn(found, frame, self.model)
+                held.append(_Trial(frame, job, found, compass))
+                is_file = frame.path and frame.time is None
+                size = sum(trial.frame.pixels.nbytes for trial in held)
+                if is_file and not compass.is_sure and len(held) < HELD and size < HELD_BYTES:
+                    continue
             else:
                 batch.append(job)
+            yield from map(self._settled, held)
+            held = []
             if len(batch) == batch_size or frame.time is not None:  # A video's does not wait.
                 yield from self._finish(batch)
                 batch = []
+        yield from map(self._settled, held)
         yield from self._finish(batch)
 
-    def _whole(self, frame: Frame, attitude: Attitude) -> Picture:
-        return self.model.settings.frame(attitude.stand_up(frame.pixels))
-
-    @property
-    def _weakest(self) -> float:
-        """Weaker detections have a say in the others' scores and contacts."""
-        return min(self.score_thr, self.model.settings.score_thr)
-
-    def _look(self, frame: Frame, wholes: dict[int, Detections], attitude: Attitude) -> Detections:
-        (found,) = self.model.detect([self._whole(frame, attitude)], self._weakest)
-        wholes[attitude.roll] = found
-        return replace(found, polygons=attitude.to_frame(found.polygons, frame.size))
-
-    def _plan(self, frame: Frame) -> _Job:
-        wholes: dict[int, Detections] = {}
-        return _Job(*self.viewer(frame, partial(self._look, frame, wholes)), wholes)
-
-    def _find_way(self, frame: Frame, job: _Job, compass: Compass) -> Result:
-        """A frame that changes the choice of which way is up is done again."""
-        (found,) = self._detect([job])
-        if compass.learn(found, partial(self._look, frame, job.wholes), frame.time):
-            (found,) = self._detect([job := _Job(*self.viewer(frame), job.wholes)])
-        if compass.said != compass.attitude and (compass.said or 'attitude' in job.frame.record):
-            logger.info(f'{frame.name}: the camera {compass.attitude}. Views: {job.layout.mode}.')
+    def _settled(self, trial: _Trial) -> Result:
+        """A frame is done again if the choice of which way is up has changed since."""
+        frame, job, found, compass = trial
+        if job[1].attitude != compass.attitude:
+            (found,) = self._detect([job := self.viewer(frame)])
+        if compass.said != compass.attitude and (compass.said or 'attitude' in job[0].record):
+            logger.info(f'{frame.name}: the camera {compass.attitude}. Views: {job[1].mode}.')
             compass.said = compass.attitude
         return self._staged(job, found)
 
     def _staged(self, job: _Job, found: Detections) -> Result:
-        result = Result(job.frame, found, job.layout.mode)
+        result = Result(job[0], found, job[1].mode)
         for stage in self.stages:
             if not isinstance(result := stage(result), Result):
                 raise InputError(f'the stage {stage!r} must return a Result')
@@ -188,30 +178,24 @@ class Predictor:
     def _finish(self, batch: Sequence[_Job]) -> Iterator[Result]:
         return map(self._staged, batch, self._detect(batch))
 
-    def pictures(self, frame: Frame, layout: Layout, whole: bool = True) -> Iterator[Picture]:
+    def pictures(self, frame: Frame, layout: Layout) -> Iterator[Picture]:
         """What the network gets of a frame, each with its scale factors."""
-        if whole:
-            yield self._whole(frame, layout.attitude)
+        yield self.model.settings.frame(layout.attitude.stand_up(frame.pixels))
         for picture in render(layout.views, frame.pixels):
             yield picture, (1, 1)
 
     def _detect(self, batch: Sequence[_Job]) -> Iterator[Detections]:
         """Each frame's detections, from all its views."""
-        plain = all(job.layout.region is None and not job.frame.camera.pose for job in batch)
-        least = self.score_thr if plain else self._weakest
-        alone = [job for job in batch if job.frame.time is None or not self.reuse]
-        pictures = [
-            picture
-            for frame, layout, wholes in alone
-            for picture in self.pictures(frame, layout, layout.attitude.roll not in wholes)
-        ]
+        # Weaker detections have a say in the others' scores and contacts.
+        plain = all(layout.region is None and not frame.camera.pose for frame, layout in batch)
+        least = self.score_thr if plain else min(self.score_thr, self.model.settings.score_thr)
+        alone = [item for item in batch if item[0].time is None or not self.reuse]
+        pictures = [picture for item in alone for picture in self.pictures(*item)]
         found = iter(self.model.detect(pictures, least, len(alone)))
-        for frame, layout, wholes in batch:
+        for frame, layout in batch:
             if frame.time is None or not self.reuse:
-                roll = layout.attitude.roll
-                whole = wholes[roll] if roll in wholes else next(found)
-                views = [whole, *islice(found, len(layout.views))]
-                yield whole if layout.region is None else merge_views(layout, views)
+                views = [next(found) for _ in range(1 + len(layout.views))]
+                yield views[0] if layout.region is None else merge_views(layout, views)
             else:
                 yield self._detect_again(frame, frame.time, layout, least)
 

@@ -13,6 +13,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ..cameras.layouts import MODES
 from ..checkpoints.format import stored_bit_depth
 from ..checkpoints.history import History
 from ..errors import InputError, require_choice
@@ -128,7 +129,7 @@ class Settings:
                 _check_numbers(name, [getattr(self, name)], 1, low, high)
         if not isinstance(self.interpolation, str) or self.interpolation not in INTERPOLATIONS:
             raise InputError(f'interpolation must be one of {tuple(INTERPOLATIONS)}')
-        require_choice('views', self.views, ('whole', 'auto'))
+        require_choice('views', self.views, (*MODES, 'auto'))
 
     @classmethod
     def from_meta(cls, meta: Mapping[str, Any]) -> 'Settings':

@@ -15,7 +15,7 @@ from ..cameras.lens import Lens
 from ..cameras.lookup import Camera, Cameras
 from ..cameras.views import View
 from ..errors import InputError, require_choice
-from .compass import Compass, Look
+from .compass import Compass
 from .results import Frame
 from .settings import Settings
 
@@ -118,28 +118,22 @@ class Viewer:
         self._compasses = [(size, circle, lens, compass), *self._compasses[: MAX_CAMERAS - 1]]
         return compass
 
-    def __call__(self, frame: Frame, look: Look | None = None) -> tuple[Frame, Layout]:
-        """The frame with what has been found out about it, and its layout.
-
-        With `look`, a photo's own objects already have a say in which way is up.
-        """
+    def __call__(self, frame: Frame) -> tuple[Frame, Layout]:
+        """The frame with what has been found out about it, and its layout."""
         if self._as_tested and not self._cameras.fov:
             return frame, Layout()
         circle, record, self.compass = self._circle_of(frame), dict(frame.record), None
         if self._cameras.fov:
             frame = replace(frame, camera=self._cameras.of(None, frame.size, circle))
             record['image_circle'] = circle and list(circle)
-        (lens, pose), is_large, is_photo = (
-            frame.camera,
-            self._is_large(frame.size),
-            frame.time is None,
-        )
+        (lens, pose), is_large = frame.camera, self._is_large(frame.size)
         # A small photo that shows no sign of a fisheye is taken as it is.
-        if self.mode == 'auto' and not pose and (is_large or circle or lens or not is_photo):
+        if (
+            self.mode == 'auto'
+            and not pose
+            and (is_large or circle or lens or frame.time is not None)
+        ):
             self.compass = compass = self._compass(frame, circle)
-            if look and is_photo:
-                # A probe would slow a lone photo down, unless it has many views anyway.
-                compass.observe(look, may_probe=bool(compass.frames or (circle and is_large)))
             if compass.attitude != AHEAD or circle:
                 record['attitude'] = compass.attitude._asdict()
         key = frame.size, frame.camera, circle, self.compass.attitude if self.compass else AHEAD

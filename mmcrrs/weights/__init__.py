@@ -1,4 +1,4 @@
-"""The models that ship with the package. Their files leave out the frozen backbone."""
+"""The models that ship with the package. Their files leave out what is frozen of the backbone."""
 
 import hashlib
 from collections.abc import Mapping
@@ -46,6 +46,14 @@ def borrowed(checkpoint: Mapping[str, Any]) -> str | None:
     if wanted is not None and str(wanted) not in BACKBONES:
         raise InputError('it leaves out a backbone that this release does not know')
     return wanted
+
+
+def complete(checkpoint: dict[str, Any], backbone: Mapping[str, Tensor]) -> None:
+    """Give a checkpoint what it leaves out of this backbone. Its own blocks come in float16."""
+    state = checkpoint.setdefault('state_dict', {})
+    for name, tensor in backbone.items():
+        if name.startswith(PREFIX):
+            state[name] = state[name].float() if isinstance(state.get(name), Tensor) else tensor
 
 
 def fetch_backbone(wanted: str) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from ...errors import InputError, naming
 from ...files import write_text
 from .lines import config_lines
 from .parts import choose_classes, describe, pair_files, read_part, split_file
-from .start import DEFAULT_BASE, choose_start
+from .start import choose_start, default_base
 
 
 def make_config(
@@ -22,8 +22,9 @@ def make_config(
     val_images: str | Path | None = None,
     val_ratio: float | None = None,
     seed: int = 0,
-    base: str | Path = DEFAULT_BASE,
+    base: str | Path | None = None,
     classes: Sequence[str] | None = None,
+    keep_classes: bool = False,
     overwrite: bool = False,
 ) -> str:
     """Write a config that works from any folder, and return a table of what it trains on.
@@ -38,14 +39,16 @@ def make_config(
         val_ratio: the share of images to validate on. By default it is the split that the image
             records name, or else 0.2.
         seed: chooses those images.
-        base: the config to inherit from: a path, or the file name of one that ships here.
+        base: the config to inherit from: a path, or the file name of one that ships here. The
+            default fine-tunes `street`.
         classes: the categories to train on. By default they are all that have objects.
+        keep_classes: the model also keeps the other classes of the weights that it starts from.
         overwrite: replace `out` if it exists.
     """
-    out, base = Path(out), find_config(base)
+    out, base = Path(out), None if base is None else find_config(base)
     if out.suffix != '.py':
         raise InputError(f'{out}: a config must be a .py file')
-    if out.exists() and (not overwrite or out.samefile(base)):
+    if out.exists() and (not overwrite or (base and out.samefile(base))):
         advice = 'it is the base' if overwrite else 'pass --overwrite to replace it'
         raise InputError(f'{out} exists already: {advice}')
     if val and val_ratio is not None:
@@ -64,7 +67,9 @@ def make_config(
     train, held, split, summary = pair_files(*parts) if val else split_file(whole, val_ratio, seed)
     with naming(annotations):
         description = describe(classes, train, held, summary)
+    base = base or default_base(held)
     cfg = load_config(base)
+    start = choose_start(base, cfg, classes, held, keep_classes)
     with naming(base):
         if any('ann_file' in m for m in nested_dicts([cfg.get('val_evaluator')])):
             raise InputError('its metric reads a file of its own: use PolygonMetric in the base')
@@ -73,7 +78,6 @@ def make_config(
                 "it trains on MMDetection's masks, which a CocoPolygonDataset does not give. "
                 'Inherit from it by hand, and point its CocoDataset at your files.'
             )
-        lines = list(config_lines(base, cfg, classes, train, held, split))
-    start, remark = choose_start(base, cfg, classes, held)
-    write_text(out, '\n'.join([*lines, *start, '']))
-    return description + remark
+        lines = list(config_lines(base, cfg, classes, train, held, split, start))
+    write_text(out, '\n'.join([*lines, '']))
+    return f'{description}\n{start.remark}'

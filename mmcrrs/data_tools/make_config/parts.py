@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...cameras.image_circle import find_circle
 from ...checkpoints.history import History
 from ...compat.checkpoint_loading import read_file
 from ...datasets.boxes import rectangle
@@ -17,11 +18,11 @@ from ...datasets.coco_decoding import read_segmentations
 from ...datasets.coco_file import IGNORE_CLASS, CocoFile, Json
 from ...datasets.looks import record_looks
 from ...errors import InputError
-from ...pixels import image_size
+from ...pixels import image_size, read_image
 from ...tables import format_table
 
 DEFAULT_VAL_RATIO = 0.2
-SIZE_SAMPLE = 2000
+SIZE_SAMPLE, FISHEYE_SAMPLE = 2000, 9
 
 
 @dataclass
@@ -59,6 +60,15 @@ class Part:
                 (outline,) = read_segmentations([annotation.get('segmentation')], [''], size, [])
                 sizes.append(math.sqrt(outline.area) / max(size))
         return np.array([size for size in sizes if size])
+
+    def is_fisheye(self) -> bool:
+        """Whether most of a few of its images have a calibration or an image circle."""
+        pairs = zip(self.file.images, self.paths, strict=True)
+        own, signs = [pair for pair in pairs if pair[0]['id'] in self.image_ids], []
+        for image, path in own[:: 1 + len(own) // FISHEYE_SAMPLE]:
+            with suppress(InputError):
+                signs.append(bool('calibration' in image or find_circle(read_image(path))))
+        return 2 * sum(signs) > len(signs)
 
     def is_known_to(self, shipped: str) -> bool:
         """Whether a shipped model was trained on any of these images."""

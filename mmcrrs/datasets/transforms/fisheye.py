@@ -20,7 +20,8 @@ class RandomFisheye(BaseTransform):
     """Render a photo and its outlines as a fisheye lens would see them, in a random direction.
 
     It belongs straight after `LoadOutlines`. The sample then stands for a new image taken through
-    that lens, so a later `CenteredAffine` pivots on its optical centre.
+    that lens, so a later `CenteredAffine` pivots on its optical centre. An image that has a
+    calibration is bent already, and passes unchanged.
 
     Args:
         scale: the lens's frame is resized to fit this, as by `Resize` with `keep_ratio`.
@@ -51,14 +52,9 @@ class RandomFisheye(BaseTransform):
 
     def transform(self, results: Results) -> Results:
         outlines = loaded_outlines(results, self)
-        if 'lens' in results:
-            raise InputError(
-                f'{results.get("img_path")}: RandomFisheye takes ordinary photos, but this image '
-                'already has a fisheye calibration'
-            )
         if outlines.stars is not None:
             raise InputError('RandomFisheye must come before SampleEqualAngleRays')
-        if np.random.random() >= self.prob:
+        if 'lens' in results or np.random.random() >= self.prob:
             return results
         height, width = results['img'].shape[:2]
         # Drawn from the global generator, which is the one that MMEngine seeds in each worker.
