@@ -29,7 +29,7 @@ PROBE, WINDOW, CONTEXT = 0.35, 0.25, 1.1
 ALIKE = 4
 # A frame that holds this share of its image circle is most likely from a ceiling or a pole.
 ROUND = 0.9
-# The odds at the start against any other pitch, which double for such a frame, and each roll.
+# The odds at the start against any other pitch, which are 1 more for such a frame, and each roll.
 OTHER_PITCH, ROLLS = 2.0, {0: 0.0, 90: 6.0, 180: 3.0, 270: 6.0}
 # It takes this lead to change a choice, and this one to be sure. No lead grows beyond the last.
 CHANGE, SURE, MOST = 0.5, 8.0, 12.0
@@ -65,7 +65,7 @@ class Compass:
         self._counted: set[tuple[int, ...]] = set()
         self._odds = -np.array(
             [
-                OTHER_PITCH * (1 + (start == DOWN)) * (own.pitch != start.pitch)
+                (OTHER_PITCH + (start == DOWN)) * (own.pitch != start.pitch)
                 + ROLLS[(own.roll - start.roll) % 360]
                 for own in ATTITUDES
             ]

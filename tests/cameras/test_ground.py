@@ -7,7 +7,7 @@ import pytest
 import shapely
 
 from mmcrrs.cameras.calibration import read_lens, read_pose
-from mmcrrs.cameras.ground import contact_points
+from mmcrrs.cameras.ground import contact_points, contact_uncertainties
 from mmcrrs.cameras.image_circle import seen_region
 from mmcrrs.cameras.lens import WOODSCAPE_FRONT as LENS
 from mmcrrs.cameras.pose import Pose
@@ -74,3 +74,31 @@ def test_there_is_none_for_what_floats_is_cut_off_or_is_hidden():
     assert contacts(card(4, 0), card(3.8, 0))[0] == pytest.approx([4, 0])  # A second guess.
     rider, bike = card(4, 0, 0.4, 0.4, 0.8), card(4, 0, 0, 1.6, 1)
     assert np.isnan(contacts(rider, bike, names=['person', 'bicycle'])[0]).all()
+
+
+def test_a_vehicle_that_the_frame_cuts_stands_on_a_wheel_that_shows():
+    # Its side runs away from the camera, with wheels at 2 m and 5 m.
+    side = [(1.6, 0.3), (2, 0), (2.4, 0.3), (4.6, 0.3), (5, 0), (5.4, 0.3), (5.4, 1.5), (1.6, 1.5)]
+    side = shapely.get_coordinates(shapely.Polygon(side).segmentize(0.1))
+    points = np.array([(x, 2, z) for x, z in side])
+    car = shapely.Polygon(LENS.project((points - POSE.translation) @ POSE.axes))
+
+    def contact(region, wheeled):
+        ring = outlines_to_rings([car & region])
+        return contact_points(ring, np.ones(1), np.zeros(1), LENS, POSE, region, wheeled)[0]
+
+    _, top, _, bottom = car.bounds
+    assert contact(REGION, True) == pytest.approx([2, 2], abs=0.05)
+    sill, _ = LENS.project((np.array([2.8, 2, 0.3]) - POSE.translation) @ POSE.axes)
+    past_near_wheel = shapely.box(sill, 0, 1280, 966)
+    assert contact(past_near_wheel, True) == pytest.approx([5, 2], abs=0.05)
+    assert np.isnan(contact(past_near_wheel, False)).all()
+    assert np.isnan(contact(shapely.box(0, 0, 1280, top + 0.3 * (bottom - top)), True)).all()
+
+
+def test_uncertainty_grows_towards_the_horizon_and_lies_along_the_line_of_sight():
+    cards = np.array([card(x, x / 2) for x in (2, 5, 10, 25)])
+    places = [contacts(own) for own in cards]
+    lengths, widths, angles = contact_uncertainties(cards, np.vstack(places), LENS, POSE).T
+    assert (np.diff(lengths / (2, 5, 10, 25))[1:] > 0).all() and lengths[0] < 0.6
+    assert lengths[-1] > 10 > 2 > widths[-1] and angles[-1] == pytest.approx(26.6, abs=1)

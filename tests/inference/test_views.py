@@ -80,9 +80,9 @@ def test_no_polygon_leaves_what_the_lens_sees(scenes, mode):
 
 def test_auto_follows_the_frames_size_and_calibration():
     viewer, large = Viewer(blobs.SETTINGS), blobs.paint(SIZE, [])
-    assert viewer(Frame.of(large[:150, :190])).mode == 'whole'
-    assert viewer(Frame.of(large, camera=Camera(CAMERA.lens))).mode == 'tiles'
-    assert viewer(Frame.of(large, camera=CAMERA)).mode == 'upright'
+    assert viewer(Frame.of(large[:150, :190]))[1].mode == 'whole'
+    assert viewer(Frame.of(large, camera=Camera(CAMERA.lens)))[1].mode == 'tiles'
+    assert viewer(Frame.of(large, camera=CAMERA))[1].mode == 'upright'
     with pytest.raises(InputError, match='need a calibration and a pose'):
         Viewer(blobs.SETTINGS, 'upright')(Frame.of(large, camera=Camera(CAMERA.lens)))
 
@@ -90,7 +90,7 @@ def test_auto_follows_the_frames_size_and_calibration():
 def test_a_videos_maps_are_built_once():
     viewer = Viewer(blobs.SETTINGS, 'ceiling')
     frames = [blobs.paint(SIZE, [], radius, (240, 180)) for radius in (170, 172)]
-    first, second = (viewer(Frame.of(f, time=time)).views for time, f in enumerate(frames))
+    first, second = (viewer(Frame.of(f, time=time))[1].views for time, f in enumerate(frames))
     assert first is second and first[0].source is second[0].source
     assert layouts.upright(*CAMERA, 160) is layouts.upright(*CAMERA, 160)
 
@@ -210,7 +210,7 @@ def test_one_large_object_is_reported_once(whole, mistaken):
 
 
 def test_pieces_that_do_not_touch_are_one_object_if_a_weaker_guess_holds_both():
-    layout = Viewer(blobs.SETTINGS, 'tiles')(Frame.of(blobs.paint(SIZE, [])))
+    _, layout = Viewer(blobs.SETTINGS, 'tiles')(Frame.of(blobs.paint(SIZE, [])))
     body = shapely.box(30, 30, 450, 90)
 
     def guess(shape, score):
