@@ -76,11 +76,11 @@ def tally(moment: Moment, unruled: Moment, seed: int, number: int, least: float)
             counts['of those, listed once'] += listed == 1
     ellipses = rings(objects.contacts, objects.uncertainties, 64)
     for index, group in members.items():
-        figures, scenes = zip(*group, strict=True)
+        joined, scenes = zip(*group, strict=True)
         counts['listed objects'] += 1
-        counts['of those, two joined into one'] += len(set(figures)) > 1
+        counts['of those, two joined into one'] += len(set(joined)) > 1
         if not np.isnan(objects.contacts[index, 0]):
-            foot = _nearest_foot(standing[figures[0]], scenes)
+            foot = _nearest_foot(standing[joined[0]], scenes)
             counts['with a position'] += 1
             counts['of those, inside the ellipse'] += bool(
                 shapely.contains_xy(shapely.Polygon(ellipses[index]), *foot)

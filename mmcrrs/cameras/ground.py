@@ -13,8 +13,9 @@ MIN_DROP = np.radians(1)
 PROBE = np.radians(0.5)
 # A detection hides another only if it has this score, and they share less than this.
 HIDING_SCORE, HIDING_SHARE = 0.3, 0.5
-# A cut-off vehicle's wheels are sought if the ground shows under this share of its width.
-UNDERSIDE = 1 / 3
+# A cut-off vehicle's wheels are sought if the ground shows under this share of its width, at
+# more than the second share of its size from the cut.
+UNDERSIDE, MARGIN = 1 / 3, 0.03
 # Standard deviations. Of an angle: from the pose and the slope of the ground, and as a share of the
 # object's height. In metres: how far its lowest point is from the ground, and any contact's least.
 ANGLE_ERROR, OUTLINE_ERROR, FOOT_ERROR, LEAST_ERROR = np.radians(0.5), 0.02, 0.04, 0.08
@@ -104,9 +105,14 @@ def contact_points(
         return np.zeros((0, 2))
     shapes, outlines = shapely.polygons(polygons), _outline_rays(polygons, lens, pose)
     rays = outlines[np.arange(len(outlines)), outlines[..., 2].argmin(1)]
-    cut = ~shapely.contains_xy(region, _just_below(rays, lens, pose))
+    lowest, margins = (
+        shapely.points(_just_below(rays, lens, pose)),
+        MARGIN * shapely.area(shapes) ** 0.5,
+    )
+    cut = ~shapely.contains(region, lowest) | shapely.dwithin(region.boundary, lowest, margins)
     for index in np.flatnonzero(cut & wheeled):
-        if (wheel := _wheel(outlines[index], shapes[index], lens, pose, region)) is not None:
+        clear = region.buffer(-margins[index])
+        if (wheel := _wheel(outlines[index], shapes[index], lens, pose, clear)) is not None:
             rays[index] = wheel
     probes = _just_below(rays, lens, pose)
     shown = shapely.contains_xy(region, probes) & ~_hidden(shapes, scores, labels, probes)

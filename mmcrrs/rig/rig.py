@@ -127,7 +127,7 @@ class Rig:
 
     def join(self, name: str, time: float | None, results: Mapping[str, Result]) -> Moment:
         """The scene in one moment's results."""
-        places = {}
+        places: dict[object, str] = {}
         for camera, result in results.items():
             _require_pose(camera, pose := result.frame.camera.pose)
             if (other := places.setdefault(pose, camera)) != camera:

@@ -105,7 +105,7 @@ class _Folder:
         lines = self.log.lines()
         earlier = next(lines, {}).get('info', {})
         require_same_run(self.out, self.info['options'], earlier.get('options', {}))
-        self.info, names = earlier, [line.get('moment') for line in lines]
+        self.info, names = earlier, [str(line.get('moment')) for line in lines]
         self.feed.require_start(names)
         self.kept = len(names)
         if self.has_video:
@@ -113,11 +113,11 @@ class _Folder:
         if self.rig.tracks and self.kept:
             from .following import Follower
 
-            lines_and_zones = (
+            drawn, zones = (
                 tuple(Region(name, shapely.from_wkb(shape)) for name, shape in own)
                 for own in earlier['map']
             )
-            self.rig.follower = follow = Follower(Regions(*lines_and_zones))
+            self.rig.follower = follow = Follower(Regions(drawn, zones))
             for line in itertools.islice(self.log.lines(), 1, self.kept + 1):
                 objects = tracked_objects(line, self.rig.model.settings.classes)
                 _, on_map = follow(objects, line['time'])

@@ -61,7 +61,8 @@ def draw_from_above(
     for pose in poses:
         start = pixels(np.array(pose.translation[:2]))
         tip = start - side / 25 * np.array([np.sin(pose.heading), np.cos(pose.heading)])
-        cv2.arrowedLine(picture, *np.array([start, tip], int).tolist(), CAMERA, 2, tipLength=0.3)
+        tail, head = np.array([start, tip], int).tolist()
+        cv2.arrowedLine(picture, tail, head, CAMERA, 2, tipLength=0.3)
     for line in lines:
         draw(line, CAMERA)
     shown = np.flatnonzero((np.abs(contacts - centre) * metre < middle).all(1)).tolist()

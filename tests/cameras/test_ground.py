@@ -89,10 +89,11 @@ def test_a_vehicle_that_the_frame_cuts_stands_on_a_wheel_that_shows():
 
     _, top, _, bottom = car.bounds
     assert contact(REGION, True) == pytest.approx([2, 2], abs=0.05)
-    sill, _ = LENS.project((np.array([2.8, 2, 0.3]) - POSE.translation) @ POSE.axes)
+    sill, low = LENS.project((np.array([2.8, 2, 0.3]) - POSE.translation) @ POSE.axes)
     past_near_wheel = shapely.box(sill, 0, 1280, 966)
     assert contact(past_near_wheel, True) == pytest.approx([5, 2], abs=0.05)
-    assert np.isnan(contact(past_near_wheel, False)).all()
+    assert contact(above := shapely.box(0, 0, 1280, low), True) == pytest.approx([5, 2], abs=0.05)
+    assert np.isnan(contact(above, False)).all()
     assert np.isnan(contact(shapely.box(0, 0, 1280, top + 0.3 * (bottom - top)), True)).all()
 
 
