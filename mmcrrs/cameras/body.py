@@ -45,8 +45,9 @@ def usual_boxes(pose: Pose) -> list[Box]:
     if z > MAX_HEIGHT or abs(y) > MAX_SIDEWAYS or not -2 < x < 5:
         return []
     if abs(y) >= MIRROR:
-        width, cabin = 2 * (abs(y) - STALK), 2 * (abs(y) - 2 * STALK)
-        boxes = [(TAIL, x + BONNET, width, z - 0.05), (TAIL / 2, x, cabin, z + 0.45)]
+        width = 2 * (abs(y) - STALK)
+        doors, bonnet = (TAIL, x + 0.2, width, z - 0.05), (x, x + BONNET, width, z - 0.25)
+        boxes = [doors, bonnet, (TAIL / 2, x, width - 2 * STALK, z + 0.45)]
         return boxes if x > 1 and left * np.sign(y) > -0.2 else []
     if x > 2.5 and ahead > 0.3:
         return [(TAIL, x + BUMPER[1], 1.6, z - BUMPER[0])]

@@ -25,9 +25,9 @@ WIDTH_ERROR, DEPTH_ERROR = 0.25, 0.08
 
 def _outline_rays(rings: np.ndarray, lens: Lens, pose: Pose) -> np.ndarray:
     """Unit rays (n, 4V, 3) in vehicle coordinates, along each ring."""
-    steps = np.arange(4)[:, None, None, None] / 4  # Long edges bend.
-    points = np.hstack(list(rings + steps * (np.roll(rings, -1, 1) - rings)))
-    return lens.unproject(points) @ pose.axes.T
+    steps = np.arange(4)[:, None] / 4  # Long edges bend.
+    points = rings[:, :, None] + steps * (np.roll(rings, -1, 1) - rings)[:, :, None]
+    return lens.unproject(points.reshape(len(rings), 4 * rings.shape[1], 2)) @ pose.axes.T
 
 
 def _just_below(rays: np.ndarray, lens: Lens, pose: Pose) -> np.ndarray:
@@ -48,19 +48,22 @@ def _wheel(
     """Of a cut-off vehicle's rays (m, 3), the lowest one to a wheel, if any shows.
 
     Cast onto the ground, all but the wheels falls too far away. So they are the near corners of
-    its underside's hull. The two ends of that are only where it is cut, or turns up.
+    its underside's hull. A corner at which the underside ends is only where it is cut.
     """
     probes = _just_below(rays, lens, pose)
     free = shapely.contains_xy(region, probes) & ~shapely.contains_xy(shape, probes)
-    under = rays[free & (rays[:, 2] < -np.sin(MIN_DROP))]
-    if len(under) < 3 or np.ptp(_bearings(under)) < UNDERSIDE * np.ptp(_bearings(rays)):
+    free &= shapely.contains_xy(region, lens.project(rays @ pose.axes))
+    free &= rays[:, 2] < -np.sin(MIN_DROP)
+    if free.sum() < 3 or np.ptp(bearings := _bearings(rays[free])) < UNDERSIDE * np.ptp(
+        _bearings(rays)
+    ):
         return None
-    under = under[np.argsort(_bearings(under))]
-    places = _on_ground(under, pose)
-    corners = shapely.get_coordinates(shapely.multipoints(places).convex_hull)
-    is_corner = (places[:, None] == corners).all(2).any(1)
-    side = shapely.Polygon([pose.translation[:2], places[0], places[-1]])
-    wheels = under[1:-1][(is_corner & shapely.contains_xy(side, places))[1:-1]]
+    places = _on_ground(rays, pose)
+    corners = shapely.multipoints(places[free]).convex_hull.simplify(0.02)
+    is_corner = (places[:, None] == shapely.get_coordinates(corners)).all(2).any(1)
+    ends = places[free][[bearings.argmin(), bearings.argmax()]]
+    is_near = shapely.contains_xy(shapely.Polygon([pose.translation[:2], *ends]), places)
+    wheels = rays[is_corner & is_near & np.roll(free, 1) & np.roll(free, -1)]
     return wheels[wheels[:, 2].argmin()] if len(wheels) else None
 
 

@@ -148,7 +148,10 @@ def _place(seen: _Sightings, group: list[int]) -> tuple[np.ndarray, np.ndarray]:
     trust = (seen.scores[placed] / seen.scores[placed].max()) ** 2
     weights = np.linalg.inv(seen.spreads[placed]) * trust[:, None, None]
     spread = np.linalg.inv(weights.sum(0))
-    return spread @ (weights @ seen.places[placed, :, None]).sum(0)[:, 0], spread
+    place = spread @ (weights @ seen.places[placed, :, None]).sum(0)[:, 0]
+    # Cameras that disagree may each have another of its wheels.
+    shares, gaps = trust / np.trace(seen.spreads[placed], 0, 1, 2), seen.places[placed] - place
+    return place, spread + (gaps.T * shares / shares.sum()) @ gaps
 
 
 def discs(places: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:

@@ -52,7 +52,7 @@ def test_a_far_car_that_two_cameras_put_11_m_apart_is_one_and_nearer_the_surer()
     assert objects.seen_by.tolist() == [[0, 0]] and objects.contacts[0, 0] == pytest.approx(
         18.8, abs=2
     )
-    assert objects.uncertainties[0, 0] < min(r.detections.uncertainties[0, 0] for r in results)
+    assert objects.uncertainties[0, 0] < results[0].detections.uncertainties[0, 0] / 2
 
 
 def test_near_objects_are_joined_across_0_4_m_and_kept_apart_from_others():
