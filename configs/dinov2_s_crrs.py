@@ -1,4 +1,4 @@
-# Frozen DINOv2 features and a contour refiner on WoodScape at its own resolution, for GPUs.
+# DINOv2 features and a contour refiner on WoodScape at its own resolution, for GPUs.
 _base_ = [
     './_base_/models/dinov2_s.py',
     './_base_/datasets/woodscape.py',
@@ -9,7 +9,14 @@ _base_ = [
 
 warm_start = 'street'
 img_scale = (1280, 966)
-pipeline_steps = dict(ObjectCrop=dict(crop_size=(768, 768)))
+views = 'best'
+pipeline_steps = dict(
+    ObjectCrop=dict(crop_size=(768, 768), max_rotate_degree=30),
+    RandomDegrade=dict(after='YOLOXHSVRandomAug'),
+)
+# The backbone's last blocks learn too, slowly, as they did for `street`.
+model = dict(backbone=dict(trained_blocks=4))
+optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.02))))
 max_epochs = 36
 train_dataloader = dict(batch_size=8)
 val_dataloader = test_dataloader = dict(batch_size=2)

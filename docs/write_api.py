@@ -19,7 +19,13 @@ Shapely geometry. All are in pixels, with y down. Bad input raises `mmcrrs.apis.
 """
 NAMES = {
     'mmcrrs.apis': mmcrrs.apis.__all__,
-    'mmcrrs': ['Predictor.__call__', 'Predictor.stream', 'Result.to_supervision'],
+    'mmcrrs': [
+        'Predictor.__call__',
+        'Predictor.stream',
+        'Result.to_supervision',
+        'Rig.__call__',
+        'Rig.stream',
+    ],
     'mmcrrs.tracking': sorted([*mmcrrs.tracking.__all__, 'Tracker.update']),
     'mmcrrs.geometry': mmcrrs.geometry.__all__,
     'mmcrrs.cameras.calibration': ['read_lens', 'read_pose'],

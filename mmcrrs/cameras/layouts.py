@@ -1,7 +1,7 @@
 """The views that each mode adds to the whole frame. `side` is the model's longer input side."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
@@ -37,7 +37,8 @@ def _pixels(length: float) -> int:
     return 32 * max(1, math.ceil(length / 32 - 1e-9))
 
 
-def _seen(views: Iterator[V], region: shapely.Polygon) -> list[V]:
+def showing(views: Iterable[V], region: shapely.Geometry) -> list[V]:
+    """Those that show enough of a region."""
     grid = (np.indices((8, 8)).reshape(2, -1).T + 0.5) / 8
     return [
         view
@@ -78,7 +79,7 @@ def ceiling(circle: Circle, region: shapely.Polygon, side: int) -> list[FlatView
             yield FlatView((pixels, pixels), pixels / (length * diameter), (x, y), turn)
 
     rings = [ring(*layout) for layout in RINGS if layout[0] - 0.05 < farthest]
-    return [view for views in rings for view in _seen(views, region)]
+    return [view for views in rings for view in showing(views, region)]
 
 
 def tilted(squares: Sequence[FlatView], attitude: Attitude, lens: Lens) -> list[View]:
@@ -107,4 +108,4 @@ def upright(lens: Lens, pose: Pose, side: int) -> list[View]:
     rings = [ring(fine, 0, 0.4), ring(min(COARSE * side, native), 0, 0.4)]
     if pose.pitch >= STEEP:
         rings += [ring(fine, np.radians(35), 0.5), ring(0.7 * fine, np.radians(65), 0.5)]
-    return [view for views in rings for view in _seen(views, region)]
+    return [view for views in rings for view in showing(views, region)]

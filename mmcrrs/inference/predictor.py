@@ -16,6 +16,7 @@ from ..cameras.pose import Pose
 from ..cameras.views import render
 from ..detections import Detections
 from ..errors import InputError, naming, require_count
+from ..geometry.rings import mostly_in
 from ..tracking.ignoring import Ignore
 from ..visualization.drawing import DRAWN_SCORE
 from .compass import Compass
@@ -142,7 +143,7 @@ class Predictor:
             if compass := self.viewer.compass:  # Its objects have a say in the next one's views.
                 yield from self._finish(batch)
                 (found,), batch = self._detect([job]), []
-                compass.learn(found, frame, self.model)
+                compass.learn(found[~mostly_in(found.polygons, job[1].ignored)], frame, self.model)
                 held.append(_Trial(frame, job, found, compass))
                 is_file = frame.path and frame.time is None
                 size = sum(trial.frame.pixels.nbytes for trial in held)

@@ -176,6 +176,8 @@ class Viewer:
                 )
             views = layouts.upright(lens, pose, self._side)
         body = own_body(lens, pose, self._vehicle) if lens and pose else None
+        if body:
+            views = layouts.showing(views, region - body)
         ignored = shapely.union_all([area(size) for area in self._ignored])
         if not ignored.is_empty:
             wanted = region - ignored

@@ -15,8 +15,10 @@ from mmcrrs.data_tools.convert import convert_dataset
 from mmcrrs.errors import InputError
 
 MASK_PEER = support.CONFIGS / 'coco' / 'resnet18_rtmdet_ins_cpu.py'
+SEVERAL_SETS = support.CONFIGS / 'coco' / 'dinov2_s_street_blocks.py'
 SHIPPED = sorted(
-    {p for p in support.CONFIGS.rglob('*.py') if '_base_' not in p.parts} - {MASK_PEER}
+    {p for p in support.CONFIGS.rglob('*.py') if '_base_' not in p.parts}
+    - {MASK_PEER, SEVERAL_SETS}
 )
 
 
@@ -221,6 +223,31 @@ def test_a_base_that_crops_gets_the_input_size_that_suits_the_objects(data, tmp_
 def test_it_says_which_classes_are_carried_over_and_how_to_rename(tmp_path, names, old, new):
     text = make_config(write_data(tmp_path, names), tmp_path / 'own.py')
     assert f'Classes carried over by name: {old}\nClasses that start untrained: {new}\n' in text
-    offered = text.splitlines()[-1]
+    offered = text.splitlines()[-3]
     assert ("'person'" in offered, "'bus'" in offered) == (old == 'none', True)
     assert 'give it that name under "categories"' in offered
+
+
+def test_it_says_which_classes_the_model_will_have_and_keeps_the_rest_on_request(tmp_path):
+    data, out = write_data(tmp_path, ['Person', 'cone']), tmp_path / 'own.py'
+    *_, result, advice = make_config(data, out).splitlines()
+    assert sorted(eval(result.split('classes ')[1][:-1])) == ['Person', 'cone']
+    assert advice == 'To keep the other 7 of street too, pass --keep-classes.'
+    assert 'keep' not in load_config(out).default_hooks
+    assert "'traffic light']." in make_config(data, out, keep_classes=True, overwrite=True)
+    cfg = load_config(out)
+    assert cfg.model.bbox_head.num_classes == 9 and cfg.default_hooks.keep.type == 'KeepHook'
+    assert build(cfg, 'train_dataloader').get_data_info(0)['unlabelled'] == set(range(2, 9))
+    with pytest.raises(InputError, match='no warm_start, and so no classes to keep'):
+        make_config(data, tmp_path / 'other.py', base='demo.py', keep_classes=True)
+    with pytest.raises(InputError, match='needs train_dataloader to have one dataset'):
+        make_config(data, tmp_path / 'other.py', base=SEVERAL_SETS)
+
+
+def test_photos_keep_streets_views_and_fisheye_frames_get_the_best(data, scenes, tmp_path):
+    make_config(data, tmp_path / 'photos.py')
+    cfg = load_config(tmp_path / 'photos.py')
+    assert cfg.views == 'auto' and min(get_img_scale(cfg)) >= 640
+    convert_dataset('woodscape', scenes, tmp_path / 'frames.json')
+    make_config(tmp_path / 'frames.json', tmp_path / 'frames.py')
+    assert load_config(tmp_path / 'frames.py').views == 'best'

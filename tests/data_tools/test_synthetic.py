@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import shapely
 
-from mmcrrs.cameras.calibration import read_lens
+from mmcrrs.cameras.calibration import read_lens, read_pose
+from mmcrrs.cameras.ground import ground_points
 from mmcrrs.cameras.lens import WOODSCAPE_FRONT
 from mmcrrs.data_tools.synthetic import painting, write_dataset, writer
 from mmcrrs.data_tools.synthetic.labels import annotation_record, calibration_record
@@ -99,7 +100,6 @@ def test_a_scene_looks_the_same_at_any_width(scenes):
 def test_outlines_match_their_pixels(scenes, monkeypatch, width, height):
     # With one figure white, all else black and even light, a pixel's value is its coverage.
     monkeypatch.setattr(painting, '_texture', lambda _, w, h: np.ones((h, w), np.float32))
-    monkeypatch.setattr(painting, '_BONNET_COLOR', (0, 0, 0))
     inside = (painting._vignette(width, height) > 0.35).astype(np.float32)
     monkeypatch.setattr(painting, '_vignette', lambda w, h: inside)
     x, y = np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5)
@@ -111,7 +111,8 @@ def test_outlines_match_their_pixels(scenes, monkeypatch, width, height):
                 dict.fromkeys(palette, np.full(3, 255.0 * (other is figure)))
                 for other, palette in zip(scene.figures, scene.palettes, strict=True)
             ]
-            alone = replace(scene, backdrop=[], palettes=palettes)
+            body = [replace(patch, color=np.zeros(3)) for patch in scene.body]
+            alone = replace(scene, backdrop=[], palettes=palettes, body=body)
             cover = painting.paint_scene(alone, width, height)[..., 0] / 255
             painted, label = cover > 0.5, shapely.contains_xy(outline, x, y)
             ious.append((painted & label).sum() / (painted | label).sum())
@@ -260,3 +261,21 @@ def test_the_downloads_layout_holds_the_same_scenes_and_can_replace_a_flat_set(t
     assert len(nested) == 2 and 'rgb_images/rgb_images' in nested.get_data_info(1)['img_path']
     for key in ('instances', 'lens'):
         assert nested.get_data_info(1)[key] == flat.get_data_info(1)[key]
+
+
+@pytest.mark.parametrize(('rig', 'names'), [('surround', 'FV MVL MVR RV'), ('ceiling', 'A B')])
+def test_a_rigs_cameras_share_a_number_and_agree_where_a_person_stands(tmp_path, rig, names):
+    write_dataset(tmp_path, 8, 640, seed=5, workers=1, rig=rig)
+    assert sorted(p.stem[6:] for p in tmp_path.glob('rgb_images/00001_*')) == names.split()
+    places = []
+    for path in sorted(tmp_path.glob('calibration_data/00001_*')):
+        (record,) = json.loads((tmp_path / 'instance_annotations' / path.name).read_text()).values()
+        lens, pose = read_lens(path), read_pose(path)
+        for entry in record['annotation']:
+            if entry['tags'] == ['person']:
+                feet = ground_points(np.array(entry['segmentation']), lens, pose)
+                places.append(feet[np.nanargmin(np.hypot(*(feet - pose.translation[:2]).T))])
+    gaps = np.hypot(*(np.array(places)[:, None] - places).T) + np.eye(len(places))
+    assert gaps.min() < 0.5
+    with pytest.raises(InputError, match='takes a multiple of'):
+        write_dataset(tmp_path, 7, rig=rig)

@@ -136,6 +136,8 @@ def test_misuse_is_refused():
         RandomFisheye((64, 64))(dict(img=np.zeros((8, 8, 3), np.uint8)))
     with pytest.raises(InputError, match=r'a\.png.*already has a fisheye calibration'):
         RandomFisheye((64, 64))(photo_sample(lens=WOODSCAPE_FRONT, img_path='a.png'))
+    image = (sample := photo_sample(lens=WOODSCAPE_FRONT))['img']
+    assert RandomFisheye((64, 64), pass_calibrated=True)(sample)['img'] is image
 
 
 def test_the_native_config_turns_about_the_optical_centre_without_shrinking():

@@ -12,7 +12,7 @@ import torch
 from mmcrrs import PolygonInferencer, weights
 from mmcrrs.apis import convert_box_checkpoint, load_config, make_config, run_test, run_training
 from mmcrrs.checkpoints.history import History
-from mmcrrs.compat.checkpoint_loading import read_file
+from mmcrrs.compat.checkpoint_loading import load_checkpoint, read_file
 from mmcrrs.engine.runner import PolygonRunner
 from mmcrrs.errors import InputError
 from mmcrrs.inference.torch_network import TorchNetwork
@@ -51,6 +51,24 @@ def test_the_name_gives_the_whole_model_even_beside_a_folder(tiny_street, run, m
         rtol=0,
     )
     assert (shipped.settings.views, own.settings.views) == ('auto', 'whole')
+
+
+def test_blocks_that_have_learnt_ship_in_half_precision(tiny_street, scenes, tmp_path):
+    options = {'model.backbone.trained_blocks': 1, 'default_hooks.reuse': None}
+    run_training(support.dino_config(scenes, tmp_path / 'blocks', tiny_street, options))
+    support.tool('pack_weights').main(
+        [str(tmp_path / 'blocks'), str(weights.SHIPPED['street']), '--overwrite']
+    )
+    packed = {k: v.dtype for k, v in read_file('street')['state_dict'].items() if 'backbone' in k}
+    assert set(packed.values()) == {torch.float16} and all('layer.2.' in key for key in packed)
+    trained = read_file(tmp_path / 'blocks/epoch_1.pth')['state_dict']
+    trained |= {key: trained[key].half().float() for key in packed}
+    torch.testing.assert_close(load_checkpoint('street')['state_dict'], trained, atol=0, rtol=0)
+    run_training(
+        support.dino_config(scenes, tmp_path / 'tuned', tiny_street, {'warm_start': 'street'})
+    )
+    tuned = read_file(tmp_path / 'tuned/epoch_1.pth')['state_dict']
+    assert all(torch.equal(tuned[key], trained[key]) for key in packed)
 
 
 def test_a_changed_backbone_is_refused(tiny_street):
@@ -148,7 +166,7 @@ def test_make_config_starts_from_it_unless_it_knows_the_validation_images(
 
 
 def test_street_is_small_and_knows_the_papers_classes():
-    assert weights.SHIPPED['street'].stat().st_size < 8e6
+    assert weights.SHIPPED['street'].stat().st_size < 20e6
     classes = load_config('dinov2_s_street.py').train_dataloader.dataset.metainfo.classes
     assert list(read_file('street')['meta']['dataset_meta']['classes']) == list(classes)
 

@@ -1,7 +1,13 @@
 # Crops as cameras and their views give them: turned, bent, small, blurred, grey and noisy.
 # It follows recipes/crops.py.
 _crop = dict(type='ObjectCrop', crop_size=(352, 352), scaling_ratio_range=(0.5, 1.25))
-_bend = dict(type='RandomFisheye', scale=(1280, 1280), field_of_view=(70, 110), max_tilt=70)
+_bend = dict(
+    type='RandomFisheye',
+    scale=(1280, 1280),
+    field_of_view=(70, 110),
+    max_tilt=70,
+    pass_calibrated=True,
+)
 # Four images at under half their size, for objects as small as a traffic camera's.
 _shrink = dict(
     type='CachedMosaic', img_scale=(256, 256), center_ratio_range=(1, 1), max_cached_images=10

@@ -18,7 +18,7 @@ from ...config.walking import nested_dicts
 from ...config.writing import Code, assignment
 from ...datasets.coco_file import Json
 from .parts import Part
-from .start import DEFAULT_START, Start
+from .start import Start
 
 KEEP = 'recipes/keep.py'
 # A base's epochs were chosen for its own data. On 30 images they would be over in 50 steps.
@@ -92,7 +92,7 @@ def config_lines(
         yield assignment('img_scale', scale) + '  # Width and height. Small objects need more.'
     yield assignment('data_source', source)
     yield assignment('train_dataloader', dict(batch_size=cfg.train_dataloader.batch_size))
-    if start.source == DEFAULT_START or start.source != cfg.get('warm_start'):
+    if start.is_chosen:
         yield assignment('warm_start', start.source)
     if cfg.get('views') == 'auto' and train.is_fisheye():
         yield assignment('views', BEST_VIEWS) + '  # The end of training chooses them.'

@@ -24,6 +24,8 @@ class Start(NamedTuple):
     source: str | None
     kept: list[str]
     remark: str
+    #: Whether the config must state the source, which may be other than its base's.
+    is_chosen: bool = True
 
 
 def default_base(val: Part) -> Path:
@@ -65,4 +67,4 @@ def choose_start(base: Path, cfg: Config, classes: Sequence[str], val: Part, kee
         raise InputError(f'{base} has no warm_start, and so no classes to keep')
     if keep or source == DEFAULT_START:
         return _carried_over(source, classes, keep)
-    return Start(source, [], remark)
+    return Start(source, [], remark, is_chosen=False)

@@ -20,8 +20,7 @@ class RandomFisheye(BaseTransform):
     """Render a photo and its outlines as a fisheye lens would see them, in a random direction.
 
     It belongs straight after `LoadOutlines`. The sample then stands for a new image taken through
-    that lens, so a later `CenteredAffine` pivots on its optical centre. An image that has a
-    calibration is bent already, and passes unchanged.
+    that lens, so a later `CenteredAffine` pivots on its optical centre.
 
     Args:
         scale: the lens's frame is resized to fit this, as by `Resize` with `keep_ratio`.
@@ -30,6 +29,7 @@ class RandomFisheye(BaseTransform):
         field_of_view: the least and the most degrees that the photo's longer side spans.
         max_tilt: the most degrees between the optical axis and the middle of the photo.
         border_val: the colour around the photo.
+        pass_calibrated: an image that has a calibration passes unchanged, and is no error.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class RandomFisheye(BaseTransform):
         field_of_view: tuple[float, float] = FIELD_OF_VIEW,
         max_tilt: float = MAX_TILT,
         border_val: tuple[int, int, int] = GREY,
+        pass_calibrated: bool = False,
     ) -> None:
         if not 0 <= prob <= 1:
             raise InputError(f'prob must be from 0 to 1, got {prob!r}')
@@ -49,9 +50,15 @@ class RandomFisheye(BaseTransform):
         lens = lens.resized(*rescale_size((lens.width, lens.height), tuple(scale)))
         self.views = RandomViews(lens, field_of_view, max_tilt)
         self.prob, self.border_val = prob, tuple(border_val)
+        self.pass_calibrated = pass_calibrated
 
     def transform(self, results: Results) -> Results:
         outlines = loaded_outlines(results, self)
+        if 'lens' in results and not self.pass_calibrated:
+            raise InputError(
+                f'{results.get("img_path")}: RandomFisheye takes ordinary photos, but this image '
+                'already has a fisheye calibration'
+            )
         if outlines.stars is not None:
             raise InputError('RandomFisheye must come before SampleEqualAngleRays')
         if 'lens' in results or np.random.random() >= self.prob:
