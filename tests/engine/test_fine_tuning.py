@@ -37,7 +37,7 @@ def test_a_prior_is_spared_only_where_its_best_class_is_unlabelled():
 def tuned(first, scenes, folder, keep, epochs=4, **changes):
     undrawn = 'animal', 'caravan', 'curb', 'fence', 'nature', 'trailer', 'void'
     tags = dict(person=['person'], **{name: [tag] for name, tag in zip(KEPT, undrawn, strict=True)})
-    options = {'warm_start': str(first[0]), 'train_cfg.val_interval': 9, **changes}
+    options = {'warm_start': str(first[0]), 'train_cfg.val_interval': 99, **changes}
     options |= {f'{side}_dataloader.dataset.class_tags': tags for side in ('train', 'val', 'test')}
     if keep:
         options['train_dataloader.dataset.unlabelled'] = KEPT
@@ -58,7 +58,7 @@ def class_logits(path, scenes):
 def test_kept_classes_answer_much_as_they_did(first, scenes, tmp_path):
     drift = {}
     for keep in (False, True):
-        run_training(tuned(first, scenes, folder := tmp_path / str(keep), keep))
+        run_training(tuned(first, scenes, folder := tmp_path / str(keep), keep, 15))
         drift[keep] = (class_logits(folder, scenes) - class_logits(first[0], scenes)).abs().mean()
     assert 0 < drift[True] < drift[False] / 2
 
