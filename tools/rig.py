@@ -7,7 +7,7 @@ from pathlib import Path
 
 def parse_args(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('model', metavar='MODEL', help='as for predict.py')
+    parser.add_argument('model', metavar='MODEL', help='as for the tool predict')
     parser.add_argument(
         'inputs',
         metavar='INPUT',
@@ -24,7 +24,7 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         metavar='PATH',
         help="a file for each input, or a folder with one of each camera's or image's name",
     )
-    parser.add_argument('--fov', type=float, metavar='DEGREES', help='as for predict.py')
+    parser.add_argument('--fov', type=float, metavar='DEGREES', help='as for the tool predict')
     parser.add_argument(
         '--pose',
         type=float,
@@ -46,12 +46,16 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
         type=float,
         nargs=4,
         metavar=('REAR', 'FRONT', 'WIDTH', 'HEIGHT'),
-        help='as for predict.py',
+        help='as for the tool predict',
     )
     parser.add_argument('--score-thr', type=float, help='the least score (default: 0.3)')
     for flag in ('--classes', '--standing'):
-        parser.add_argument(flag, nargs='+', metavar='NAME', help='as for predict.py')
-    parser.add_argument('--views', help='as for predict.py')
+        parser.add_argument(flag, nargs='+', metavar='NAME', help='as for the tool predict')
+    parser.add_argument(
+        '--views',
+        choices=['whole', 'tiles', 'ceiling', 'upright', 'auto'],
+        help='as for the tool predict',
+    )
     parser.add_argument('--track', action='store_true', help='give each object one lasting id')
     parser.add_argument(
         '--regions',
@@ -75,7 +79,7 @@ def main(argv: list[str] | None = None) -> int:
     args = parse_args(argv)
     from mmcrrs import apis
     from mmcrrs.rig.moments import camera_names
-    from mmcrrs.rig.running import rig_cameras
+    from mmcrrs.rig.options import rig_cameras
     from mmcrrs.tracking.plan import format_totals
 
     names = camera_names(args.inputs)
@@ -85,7 +89,7 @@ def main(argv: list[str] | None = None) -> int:
     options = ('fov', 'vehicle', 'score_thr', 'classes', 'standing', 'views', 'track')
     rig = apis.Rig(
         apis.load_model(args.model, args.device),
-        rig_cameras(names, args.calibration, args.pose, args.place),
+        rig_cameras(names, args.calibration, args.pose, args.place, len(args.inputs) > 1),
         regions=regions,
         **{name: getattr(args, name) for name in options},
     )
@@ -102,7 +106,11 @@ def main(argv: list[str] | None = None) -> int:
     print(f'{args.out_dir}: {report.moments} moment(s) of the cameras {", ".join(names)}.')
     if report.resumed:
         print(f'{report.resumed} of them were done already.')
-    print(f'{report.objects} object(s) were found, {report.shared} of them by several cameras.')
+    if new := report.moments - report.resumed:
+        each, shared = report.objects / new, report.shared / new
+        print(f'A moment has {each:.1f} object(s) on average, {shared:.1f} in several cameras.')
+    for name, count in report.lacking.items():
+        print(f'The camera {name} has no frame in {count} moment(s).')
     if report.counts:
         print(format_totals(report.counts))
     for message in report.failures:

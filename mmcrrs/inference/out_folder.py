@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..likeness import file_digest
-from ..outputs import check_outputs
+from ..outputs import RIG_LOG_NAME, check_outputs, refuse_other_run
 from ..version import __version__
 from .predictor import Predictor
 from .results import Result, Writer
@@ -108,6 +108,7 @@ class OutFolder:
         if resume and overwrite:
             raise InputError('pass either --resume or --overwrite')
         folder, source = output.folder, output.source
+        refuse_other_run(folder / RIG_LOG_NAME)
         self.output, self._makers = output, makers
         self._pictures = output.info['options']['pictures']
         resume = resume and (folder / LOG_NAME).exists()

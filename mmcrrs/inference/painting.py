@@ -55,6 +55,8 @@ class Mapper:
         places = found.contacts, found.uncertainties
         self._reach = max(fitting_reach(*places, poses), 0 if time is None else self._reach)
         names = found.names.tolist()
+        if found.track_ids is not None:
+            names = [f'{name} {track}:' for name, track in zip(names, found.track_ids, strict=True)]
         return draw_from_above(*places, names, colours, poses, side, self._reach, lines)
 
 

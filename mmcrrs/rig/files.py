@@ -17,12 +17,12 @@ from ..errors import InputError, naming
 from ..files import atomic_path
 from ..inference.painting import Mapper, Painter, drawn
 from ..inference.writers.coco import SAVE_SECONDS, metres
+from ..outputs import RIG_LOG_NAME
 from ..pixels import swap_colours
 from ..visualization.drawing import draw_captions, track_colour
 from .fusing import UNSEEN, Objects, discs
 from .rig import Moment, Rig
 
-LOG_NAME = 'objects.jsonl'
 # Each camera's picture is fitted into this width and height.
 TILE = 640, 480
 
@@ -68,7 +68,7 @@ class ObjectLog:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.path, self._saved = folder / LOG_NAME, 0.0
+        self.path, self._saved = folder / RIG_LOG_NAME, 0.0
 
     def lines(self) -> Iterator[dict[str, Any]]:
         """The whole ones."""
@@ -88,11 +88,13 @@ class ObjectLog:
         with self.path.open('r+b') as file:
             file.truncate(sum(map(len, itertools.islice(file, count + 1))))
 
-    def write(self, moment: Moment, cameras: Sequence[str]) -> None:
-        """Add one."""
+    def write(self, moment: Moment, cameras: Sequence[str], digests: Mapping[str, str]) -> None:
+        """Add one, with the digests of its image files."""
         files = {name: own.frame.record.get('file_name') for name, own in moment.results.items()}
         objects = list(_entries(moment, cameras))
-        line = dict(moment=moment.name, time=moment.time, frames=files, objects=objects)
+        line = dict(
+            moment=moment.name, time=moment.time, frames=files, digests=digests, objects=objects
+        )
         with self.path.open('a', encoding='ascii') as file:
             print(json.dumps(line, separators=(',', ':')), file=file, flush=True)
             if time.monotonic() > self._saved + SAVE_SECONDS:

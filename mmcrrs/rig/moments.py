@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 from ..errors import InputError, require_positive
 from ..inference.predictor import Predictor
 from ..inference.results import Frame
-from ..inference.sources import Failed, Live, Photos, Source, list_images
+from ..inference.sources import Failed, Live, Photos, Source, list_images, stop
 from ..inference.video import is_live
+from ..likeness import file_digest
 from ..pairing import natural_key
 
 
@@ -72,15 +73,13 @@ def _stills(
 ) -> Iterator[Frames]:
     for index, (name, paths) in list(enumerate(moments.items()))[done:]:
         seconds = None if fps is None else index / fps
-        frames = {
-            camera: replace(frame, time=seconds)
-            for camera, path in paths.items()
-            for frame in Photos(
-                [path], predictors[camera].model.settings, predictors[camera].cameras
-            ).frames(failed)
-        }
-        if not frames:
-            raise InputError(f'no image of the moment {name} can be read')
+        frames, errors = {}, list[InputError]()
+        for camera, path in paths.items():
+            own = predictors[camera]
+            for frame in Photos([path], own.model.settings, own.cameras).frames(errors.append):
+                frames[camera] = replace(frame, time=seconds)
+        for error in errors:
+            (failed if frames else stop)(error)
         yield Frames(name, seconds, frames)
 
 
@@ -151,10 +150,23 @@ class Feed:
         for name in {name for own in self._stills.values() for name in own} - set(predictors):
             raise InputError(f'{inputs[0]} has images of {name!r}, which is no camera of the rig')
 
-    def require_start(self, names: Sequence[str]) -> None:
-        """Refuse to go on from an earlier run's moments, unless these start with them."""
-        if self._stills and self.names[: len(names)] != list(names):
-            raise InputError('the earlier run had other images: pass --overwrite')
+    def digests(self, moment: str) -> dict[str, str]:
+        """Of a moment's image files, by their cameras."""
+        paths = self._stills.get(moment, {})
+        return {camera: file_digest(path) for camera, path in paths.items() if path.is_file()}
+
+    def still_done(self, lines: Sequence[Mapping[str, Any]]) -> int:
+        """How many of an earlier run's first moments stand. A new or mended image ends them."""
+        if not self._stills:
+            return len(lines)
+        done = 0
+        for index, line in enumerate(lines):
+            now = self.digests(line['moment'])
+            for camera, name in line['frames'].items():
+                if now.get(camera) != line['digests'][camera]:
+                    raise InputError(f'{name} has changed since the earlier run: pass --overwrite')
+            done += done == index and (self.names[index], now) == (line['moment'], line['digests'])
+        return done
 
     def _line_up(self) -> None:
         sources = self._sources.values()
@@ -164,10 +176,8 @@ class Feed:
             if self.fps:
                 raise InputError('--fps is for images: a video has its own times')
             self.fps = min(source.fps or 1 for source in sources)
-        elif len(counts := {len(source.files) for source in sources}) > 1:
-            raise InputError(
-                f'each camera must have as many images, but they have {sorted(counts)}'
-            )
+        elif len(set((counts := {n: len(s.files) for n, s in self._sources.items()}).values())) > 1:
+            raise InputError(f'each camera must have as many images, but they have {counts}')
         else:
             rows = zip(*(_in_order(source.files) for source in sources), strict=True)
             self._stills = {

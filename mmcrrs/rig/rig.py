@@ -133,7 +133,7 @@ class Rig:
             if (other := places.setdefault(pose, camera)) != camera:
                 raise InputError(
                     f'the cameras {other} and {camera} have one pose. Give each its own place: in '
-                    'its extrinsic, or with --place X Y HEADING'
+                    'its extrinsic, or with --pose and --place'
                 )
         least = min(self.shown_score, FAINT) if self.tracks else self.shown_score
         objects = fuse([results.get(camera) for camera in self.predictors], least)

@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import logging
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -12,8 +14,6 @@ from typing import Any
 import shapely
 
 from .. import progress
-from ..cameras.calibration import CALIBRATION_SUFFIXES
-from ..cameras.pose import Pose
 from ..errors import InputError
 from ..files import sole_writer
 from ..inference.out_folder import describe, frames_to_keep, require_same_run
@@ -21,8 +21,7 @@ from ..inference.threads import behind
 from ..inference.video import VideoWriter
 from ..inference.writers.coco import JSON_NAME
 from ..inference.writers.pictures import PICTURE_FOLDER, VIDEO_NAME, remove_drawn
-from ..outputs import check_outputs
-from ..pairing import fold, list_files
+from ..outputs import check_outputs, refuse_other_run
 from ..pixels import swap_colours
 from ..tracking.plan import EVENTS_NAME, INTERVAL, SUMMARY_NAME, Plan, Totals
 from ..tracking.regions import Region, Regions
@@ -32,6 +31,8 @@ from .files import ObjectLog, RigPainter, tracked_objects
 from .moments import Feed
 from .rig import Moment, Rig
 
+logger = logging.getLogger('mmcrrs')
+
 
 @dataclass
 class RigReport:
@@ -39,7 +40,8 @@ class RigReport:
 
     Attributes:
         moments: how many the files hold, of which an earlier run had done `resumed`.
-        objects: how many this run found, of which several cameras saw `shared`.
+        objects: the sum of the lengths of this run's lists. Several cameras saw `shared` of those.
+        lacking: in how many moments each camera has no frame.
         failures: a message for each input that could not be read in full.
         counts: how often each `(region, event)` happened.
     """
@@ -48,29 +50,9 @@ class RigReport:
     resumed: int = 0
     objects: int = 0
     shared: int = 0
+    lacking: Counter[str] = field(default_factory=Counter)
     failures: list[str] = field(default_factory=list)
     counts: Totals = field(default_factory=dict)
-
-
-def rig_cameras(
-    names: Sequence[str],
-    calibrations: Sequence[str | Path] = (),
-    pose: Sequence[float] | None = None,
-    places: Sequence[Sequence[float]] = (),
-) -> dict[str, dict[str, Any]]:
-    """A `Rig`'s `cameras`, from the options of `tools/rig.py`."""
-    if len(calibrations) not in (0, 1, len(names)):
-        raise InputError(f'give one calibration folder, or a file for each of {", ".join(names)}')
-    if len(places) != (len(names) if pose else 0):
-        raise InputError(f'--pose goes with one --place for each of {", ".join(names)}')
-    cameras: dict[str, dict[str, Any]] = {name: {} for name in names}
-    for name, path in zip(names, itertools.cycle(map(Path, calibrations))):
-        files = list_files(path, CALIBRATION_SUFFIXES) if path.is_dir() else []
-        own = [file for file in files if fold(file.stem) == fold(name)]
-        cameras[name]['calibration'] = own[0] if len(own) == 1 else path
-    for name, place in zip(names, places, strict=False):
-        cameras[name]['pose'] = Pose.stated(pose or ()).placed(*place)
-    return cameras
 
 
 class _Folder:
@@ -81,6 +63,7 @@ class _Folder:
         self.paint = RigPainter(rig) if pictures else None
         self.has_video = bool(pictures and feed.fps)
         self.video: VideoWriter | None = None
+        self.lacking, self.has_ended = Counter[str](), False
         self.kept, self.has_begun, self.counts = 0, False, None
         if rig.counts:
             from ..tracking.reports import CountWriter  # Numba is slow to import.
@@ -105,9 +88,10 @@ class _Folder:
         lines = self.log.lines()
         earlier = next(lines, {}).get('info', {})
         require_same_run(self.out, self.info['options'], earlier.get('options', {}))
-        self.info, names = earlier, [str(line.get('moment')) for line in lines]
-        self.feed.require_start(names)
-        self.kept = len(names)
+        heads = [dict(line, objects=None) for line in lines]
+        self.info, self.kept = earlier, self.feed.still_done(heads)
+        for line in heads[: self.kept]:
+            self.lacking.update(self.rig.predictors.keys() - line['frames'].keys())
         if self.has_video:
             self.kept = frames_to_keep(self.out / VIDEO_NAME, self.kept)
         if self.rig.tracks and self.kept:
@@ -149,7 +133,10 @@ class _Folder:
             write_picture(path, swap_colours(self.paint(moment)))
         if self.counts and moment.on_map:
             self.counts.write(moment.on_map)
-        self.log.write(moment, list(self.rig.predictors))  # Last, so that all others have it.
+        # Last, so that a moment in the log is in every other file.
+        self.log.write(moment, list(self.rig.predictors), self.feed.digests(moment.name))
+        self.kept += 1
+        self.lacking.update(self.rig.predictors.keys() - moment.results.keys())
 
     def close(self, complete: bool) -> None:
         with ExitStack() as stack:
@@ -157,6 +144,8 @@ class _Folder:
                 stack.callback(self.video.close)
             if self.counts:
                 self.counts.close(complete)
+        if self.has_begun and not self.has_ended:
+            logger.warning(f'Stopped. {self.out} holds {self.kept} moment(s); --resume goes on.')
 
 
 def run_rig(
@@ -178,8 +167,7 @@ def run_rig(
     if resume and overwrite:
         raise InputError('pass either --resume or --overwrite')
     out, report = Path(out_dir), RigReport()
-    if (out / JSON_NAME).exists():
-        raise InputError(f'{out} holds a run of another tool: write elsewhere')
+    refuse_other_run(out / JSON_NAME)
     interval = Plan(interval=interval).interval
     inputs = [inputs] if isinstance(inputs, str | Path) else inputs
     with closing(Feed(inputs, rig.predictors, fps)) as feed, sole_writer(ObjectLog(out).path):
@@ -210,5 +198,7 @@ def run_rig(
                     report.objects + len(moment.objects),
                 )
                 report.shared += int(((moment.objects.seen_by >= 0).sum(1) > 1).sum())
+            folder.has_ended = True
+    report.lacking = folder.lacking
     report.counts = folder.counts.totals() if folder.counts else {}
     return report

@@ -25,7 +25,7 @@ from ..inference.stages import labels_of
 from ..inference.threads import behind
 from ..inference.writers import file_names
 from ..inference.writers.coco import JSON_NAME, LOG_NAME, annotations_of
-from ..outputs import check_outputs
+from ..outputs import RIG_LOG_NAME, check_outputs, refuse_other_run
 from .counting import Counter
 from .hindsight import in_hindsight
 from .ignoring import Ignore
@@ -196,6 +196,7 @@ def track_file(
     out, formats = Path(out_dir), [require_choice('a format', name, ('mot',)) for name in formats]
     options = dict(plan.options, formats=formats)
     paths = [out / name for name in (JSON_NAME, *file_names(options))]
+    refuse_other_run(out / RIG_LOG_NAME)
     check_outputs(paths, [Path(predictions), *plan.inputs], overwrite)
     if (out / LOG_NAME).exists():
         raise InputError(f'{out} holds a run of predict.py: write elsewhere')

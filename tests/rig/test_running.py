@@ -12,11 +12,13 @@ import shapely
 import support
 
 from mmcrrs import Rig
+from mmcrrs.apis import run_prediction
 from mmcrrs.cameras.attitude import lens_from_circle
 from mmcrrs.cameras.pose import Pose
 from mmcrrs.errors import InputError
 from mmcrrs.inference.video import VideoWriter, stored_frames
 from mmcrrs.rig.moments import camera_names, folder_moments
+from mmcrrs.rig.options import rig_cameras
 
 SIZE, FPS, STEPS = (240, 240), 5, 56
 LENS = lens_from_circle(SIZE, None, 180)
@@ -117,6 +119,36 @@ def test_a_stopped_run_goes_on_with_its_ids_and_counts(hall, tmp_path, stop):
     assert_one_walker(tmp_path)
 
 
+def test_a_resumed_run_takes_a_mended_image_and_refuses_a_changed_one(hall, tmp_path, capsys):
+    (folder := tmp_path / 'in').mkdir()
+    for path in hall.glob('frames/2[789]_*'):
+        shutil.copy(path, folder)
+    (folder / '28_b.png').write_bytes(b'junk')
+    for status, more in ((1, ()), (0, ['--resume'])):
+        assert run(out := tmp_path / 'out', folder, *OPTIONS, *more) == status
+        assert 'The camera b has no frame in 1 moment(s).' in capsys.readouterr().out
+    shutil.copy(hall / 'frames/28_b.png', folder)
+    run(out, folder, *OPTIONS, '--resume')
+    assert '1 of them were done already' in capsys.readouterr().out
+    assert [list(line['frames']) for line in moments(out)] == [['a', 'b']] * 3
+    shutil.copy(hall / 'frames/0_a.png', folder / '29_a.png')
+    with pytest.raises(InputError, match=r'29_a\.png has changed since the earlier run'):
+        run(out, folder, *OPTIONS, '--resume')
+    with pytest.raises(InputError, match='holds a run of another tool'):
+        run_prediction(blobs.inferencer(), folder, out, overwrite=True)
+
+
+def test_calibration_files_go_to_the_cameras_of_their_names():
+    def given(files, in_order):
+        cameras = rig_cameras(['FV', 'RV'], files, None, (), in_order)
+        return [own['calibration'].stem for own in cameras.values()]
+
+    assert given(['1_rv.json', '1_FV.json'], False) == ['1_FV', '1_rv']
+    assert given(['y.json', 'x.json'], True) == ['y', 'x']
+    with pytest.raises(InputError, match='name each calibration file after its camera: FV, RV'):
+        given(['y.json', 'x.json'], False)
+
+
 def test_arrays_give_one_scene_in_python():
     rig = Rig(
         blobs.model(), {name: dict(calibration=LENS, pose=own) for name, own in POSES.items()}
@@ -166,6 +198,8 @@ def test_woodscapes_numbers_and_shared_names_both_give_moments(tmp_path):
     ('arguments', 'message'),
     [
         (['a.mp4'], 'an input for each camera'),
+        (['frames', '--calibration', 'frames'], 'frames holds no calibration named 0_a'),
+        (['a.mp4', 'b.mp4', *OPTIONS[-4:]], '--place needs --pose'),
         (['a.mp4', 'b.mp4', '--fov', '180'], 'needs a lens and a pose'),
         (['a.mp4', 'b.mp4', *OPTIONS[:-4]], 'one --place for each of a, b'),
         (['a.mp4', 'b.mp4', *OPTIONS[:-3], '0', '0', '0'], 'the cameras a and b have one pose'),

@@ -65,11 +65,11 @@ def make_config(
     with naming(annotations):
         refuse_boxes(whole.file, whole.objects(classes), images)
     train, held, split, summary = pair_files(*parts) if val else split_file(whole, val_ratio, seed)
-    with naming(annotations):
-        description = describe(classes, train, held, summary)
     base = base or default_base(held)
     cfg = load_config(base)
     start = choose_start(base, cfg, classes, held, keep_classes)
+    with naming(annotations):
+        description = describe(classes, train, held, summary, start.kept)
     with naming(base):
         if any('ann_file' in m for m in nested_dicts([cfg.get('val_evaluator')])):
             raise InputError('its metric reads a file of its own: use PolygonMetric in the base')

@@ -18,6 +18,7 @@ from ...datasets.coco_decoding import read_segmentations
 from ...datasets.coco_file import IGNORE_CLASS, CocoFile, Json
 from ...datasets.looks import record_looks
 from ...errors import InputError
+from ...pairing import plain_name
 from ...pixels import image_size, read_image
 from ...tables import format_table
 
@@ -122,7 +123,7 @@ def choose_classes(whole: Part, wanted: Sequence[str] | None) -> list[str]:
     return classes
 
 
-def describe(classes: list[str], train: Part, val: Part, summary: str) -> str:
+def describe(classes: list[str], train: Part, val: Part, summary: str, kept: Sequence[str]) -> str:
     """A table of the objects on each side, and what the user should know of them."""
     trained, held = train.count_objects(), val.count_objects()
     rows = [(name, trained[name], held[name]) for name in classes]
@@ -138,6 +139,7 @@ def describe(classes: list[str], train: Part, val: Part, summary: str) -> str:
             'boxes, run outline_boxes with --rectangles first.'
         )
     others = [name for name in train.file.names.values() if name not in (*classes, IGNORE_CLASS)]
+    others = [name for name in others if plain_name(name) not in map(plain_name, kept)]
     for text, names in (
         ('Categories that are not classes, and so background', others),
         ('No objects to learn from', [name for name in classes if not trained[name]]),
