@@ -124,8 +124,9 @@ def test_a_resumed_run_takes_a_mended_image_and_refuses_a_changed_one(hall, tmp_
     for path in hall.glob('frames/2[789]_*'):
         shutil.copy(path, folder)
     (folder / '28_b.png').write_bytes(b'junk')
+    out = tmp_path / 'out'
     for status, more in ((1, ()), (0, ['--resume'])):
-        assert run(out := tmp_path / 'out', folder, *OPTIONS, *more) == status
+        assert run(out, folder, *OPTIONS, *more) == status
         assert 'The camera b has no frame in 1 moment(s).' in capsys.readouterr().out
     shutil.copy(hall / 'frames/28_b.png', folder)
     run(out, folder, *OPTIONS, '--resume')
