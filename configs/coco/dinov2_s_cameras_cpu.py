@@ -3,4 +3,8 @@ _base_ = ['./dinov2_s_crrs_cpu.py', '../_base_/recipes/cameras.py']
 
 warm_start = 'street'
 views = 'auto'
-optim_wrapper = dict(optimizer=dict(lr=1.5e-3))
+# A low rate keeps what it knew. The outputs of new classes start from nothing, and need more.
+optim_wrapper = dict(
+    optimizer=dict(lr=1.5e-3),
+    paramwise_cfg=dict(custom_keys=dict(multi_level_conv_cls=dict(lr_mult=10))),
+)

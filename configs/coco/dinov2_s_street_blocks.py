@@ -1,12 +1,11 @@
 # The last stage of the shipped `street` weights, in which the backbone's last blocks learn too.
 # See docs/street.md.
-_base_ = './dinov2_s_cameras_cpu.py'
+_base_ = ['./dinov2_s_crrs_cpu.py', '../_base_/recipes/cameras.py']
 
 _classes = ['person', 'bicycle', 'car', 'motorcycle', 'bus', 'train', 'truck', 'traffic light']
 data_source = dict(classes=_classes, data_root='data/coco_street8')
 warm_start = 'work_dirs/dinov2_s_street'
 max_epochs = 5
-views = None
 
 _steps = _base_.train_dataloader.dataset.pipeline
 _set = dict(type='CocoPolygonDataset', metainfo=dict(classes=_classes), pipeline=_steps)

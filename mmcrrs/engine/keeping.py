@@ -18,8 +18,8 @@ from .hooks import bare_model
 CLAIMED = 0.05
 # A cell counts once, and this much more for each unit of the first model's score there.
 EMPHASIS = 30
-# The logit of a class that is not there.
-ABSENT = -5
+# The logit of a class that is not there. Any class may rise, up to this margin below the best.
+ABSENT, MARGIN = -5, 1.5
 _AT_REST = nn.modules.batchnorm._BatchNorm, nn.Dropout2d
 
 
@@ -103,7 +103,12 @@ class KeepHook(Hook):
                 scores = logits.sigmoid() * outputs[2][level][:, 0].float().sigmoid()
                 is_kept = partly.gather(1, labels.flatten(1)).view_as(labels)
                 weights = weights * torch.where(is_kept, 1 + EMPHASIS * scores, scores < CLAIMED)
-                for now, then in zip(seen['bbox_head'], outputs, strict=True):
-                    errors = errors + (now[level].float() - then[level].float()).square().mean(1)
+                now, then = (
+                    [own[level].float() for own in o] for o in (seen['bbox_head'], outputs)
+                )
+                then[0] = then[0].maximum(now[0].detach().minimum(logits[:, None] - MARGIN))
+                errors = errors + sum(
+                    (a - b).square().mean(1) for a, b in zip(now, then, strict=True)
+                )
             total = total + (weights * errors).mean()
         losses['loss_kept'] = self.weight * total

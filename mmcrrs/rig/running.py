@@ -88,7 +88,7 @@ class _Folder:
         lines = self.log.lines()
         earlier = next(lines, {}).get('info', {})
         require_same_run(self.out, self.info['options'], earlier.get('options', {}))
-        heads = [line | dict(objects=()) for line in lines]
+        heads = [{key: line[key] for key in ('moment', 'frames', 'digests')} for line in lines]
         self.info, self.kept = earlier, self.feed.still_done(heads)
         for line in heads[: self.kept]:
             self.lacking.update(self.rig.predictors.keys() - line['frames'].keys())
