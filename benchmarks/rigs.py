@@ -34,9 +34,8 @@ def _figures(found: Detections, scene: Scene, least: float) -> dict[int, int]:
     }
 
 
-def _on_body(found: Detections, camera: str) -> int:
-    """At any score."""
-    shapes = shapely.polygons(found.polygons)
+def _on_body(found: Detections, camera: str, least: float) -> int:
+    shapes = shapely.polygons(found.polygons[found.scores >= least])
     shared = shapely.area(shapely.intersection(shapes, body_parts(camera)[0][1]))
     return int((shared > shapely.area(shapes) / 2).sum())
 
@@ -59,8 +58,11 @@ def tally(moment: Moment, unruled: Moment, seed: int, number: int, least: float)
     for column, camera in enumerate(HEADINGS):
         scene = surround_scene(seed, len(HEADINGS) * number + column)
         found, all_found = (own.results[camera].detections for own in (moment, unruled))
-        counts['on the own body'] += _on_body(found, camera)
-        counts['on the own body, without the rule'] += _on_body(all_found, camera)
+        for score in (least, 0):
+            counts[f'on the own body, from {score} up'] += _on_body(found, camera, score)
+            counts[f'the same without the rule, from {score} up'] += _on_body(
+                all_found, camera, score
+            )
         figures = _figures(found, scene, least)
         for figure in set(_figures(all_found, scene, least).values()):
             if np.hypot(*(standing[figure].origin - scene.camera.position)[:2]) <= NEAR:

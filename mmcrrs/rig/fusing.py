@@ -25,6 +25,8 @@ SIDES = 0.4
 # Sightings are one object up to this cost, in squared standard deviations. Another class costs the
 # second, and the lack of a contact the third.
 GATE, OTHER_CLASS, NO_CONTACT = 13.0, 3.0, 4.0
+# Classes that are seldom confused cost that twice, and their sizes must agree within this factor.
+SAME_SIZE = 1.5
 # The metres at which an object without a contact is sought.
 RANGES = np.geomspace(0.5, 60, 48)
 
@@ -68,10 +70,8 @@ def _kinds(classes: Sequence[str]) -> np.ndarray:
 def _distinct(found: Detections, least: float) -> np.ndarray:
     """The rows that score enough, and are no second guess at a better one's object."""
     rows = np.flatnonzero(found.scores >= least)
-    found, kinds = found[rows], _kinds(found.classes)[found.labels[rows]]
-    a, b = np.nonzero(
-        np.triu(boxes_meet(found.bboxes, found.bboxes) & (kinds[:, None] == kinds), 1)
-    )
+    found = found[rows]
+    a, b = np.nonzero(np.triu(boxes_meet(found.bboxes, found.bboxes), 1))
     shared, area_a, area_b = ring_areas(found.polygons, found.polygons, a, b)
     part = (found.labels[a] == found.labels[b]) & (shared > INSIDE * area_b)
     return np.delete(rows, b[part | (shared > TWICE * (area_a + area_b - shared))])
@@ -115,7 +115,11 @@ def _sight_costs(seen: _Sightings, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def _costs(seen: _Sightings, kinds: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """What it costs (n, n) to take two sightings for one object. Too much is infinite."""
     kinds, placed = kinds[seen.labels], ~np.isnan(seen.places[:, 0])
-    a, b = np.nonzero((seen.cameras[:, None] < seen.cameras) & (kinds[:, None] == kinds))
+    distances = np.hypot(*(seen.places - seen.origins[:, :2]).T)
+    sizes = np.stack([seen.widths, seen.heights], 1) * distances[:, None]
+    alike = (sizes[:, None] < SAME_SIZE * sizes).all(2)
+    alike = (alike & alike.T) | (kinds[:, None] == kinds)
+    a, b = np.nonzero((seen.cameras[:, None] < seen.cameras) & alike)
     a, b = np.where(placed[a], (a, b), (b, a))
     costs, both = np.zeros(len(a)), placed[b]
     sides = np.eye(2) * (SIDES * radii[seen.labels[a[both]], None, None]) ** 2
@@ -123,7 +127,7 @@ def _costs(seen: _Sightings, kinds: np.ndarray, radii: np.ndarray) -> np.ndarray
     gaps = (seen.places[a[both]] - seen.places[b[both]])[..., None]
     costs[both] = (gaps * np.linalg.solve(spreads, gaps)).sum((1, 2))
     costs[~both] = _sight_costs(seen, a[~both], b[~both])
-    costs += OTHER_CLASS * (seen.labels[a] != seen.labels[b])
+    costs += OTHER_CLASS * (seen.labels[a] != seen.labels[b]) + OTHER_CLASS * (kinds[a] != kinds[b])
     matrix = np.full((len(placed),) * 2, np.inf)
     matrix[a, b] = matrix[b, a] = np.where(costs < GATE, costs, np.inf)
     return matrix
